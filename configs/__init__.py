@@ -1,0 +1,1 @@
+"""Shipped recipes and the built-in task pack."""

@@ -1,0 +1,1 @@
+"""The stages, the round loop and the command line."""

@@ -1,0 +1,1 @@
+"""Offline RL for the planner of a tool-using LLM agent."""

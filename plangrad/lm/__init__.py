@@ -1,0 +1,1 @@
+"""Language models: loading, the prefix tree and sampling."""

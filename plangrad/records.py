@@ -1,0 +1,136 @@
+"""The vocabulary that every stage shares. Stored shards have exactly these fields."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+ANSWER = "answer"
+ESCALATE = "escalate"
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Task(Record):
+    """A query and what counts as getting it right. The agent is only ever handed `query`."""
+
+    id: str
+    query: str
+    answers: tuple[str, ...] = ()
+    """The gold answer and its aliases."""
+    unanswerable: bool = False
+    """The right move is to escalate."""
+    family: str = "all"
+    template: str | None = None
+    """Tasks that share a template tend to be right or wrong together; intervals allow for it."""
+    wording: Literal["seen", "unseen"] | None = None
+    """Whether some training task is phrased in the same way."""
+
+
+class Document(Record):
+    """One page of a corpus. Search sees `summary` where there is one, and `text` otherwise."""
+
+    title: str
+    text: str
+    summary: str | None = None
+
+
+class Action(Record):
+    """What the planner asked for: a tool, `answer` or `escalate`."""
+
+    tool: str
+    input: str = ""
+    reasoning: str = ""
+
+
+class Demonstration(Record):
+    query: str
+    actions: tuple[Action, ...]
+
+
+class ToolResult(Record):
+    ok: bool
+    output: str = ""
+    error: str | None = None
+    outage: bool = False
+    """The failure was the infrastructure's and not the planner's."""
+
+
+class ToolCall(Record):
+    tool: str
+    input: str
+    result: ToolResult
+
+
+class Verdict(Record):
+    """The verifier's word on a step, given inside the loop."""
+
+    helped: bool
+    go_on: bool = True
+    feedback: str = ""
+
+
+class Sample(Record):
+    """The exact tokens of one decision, so that text is never tokenised again for training."""
+
+    prompt_ids: tuple[int, ...]
+    token_ids: tuple[int, ...]
+    logprobs: tuple[float, ...] | None
+    """Of each token at `temperature` (at 1 when greedy), over the whole vocabulary."""
+    temperature: float
+    finish: Literal["stop", "length", "rejected"]
+
+
+class Step(Record):
+    actor: str = "planner"
+    state: str
+    """Equal for steps that were decided from the same prompt."""
+    text: str
+    action: Action | None
+    """None where `text` did not parse; `parse_error` then says why."""
+    parse_error: str | None = None
+    calls: tuple[ToolCall, ...] = ()
+    verdict: Verdict | None = None
+    sample: Sample | None = None
+
+
+Ending = Literal["answered", "escalated", "forced", "outage"]
+
+
+class Episode(Record):
+    id: str
+    task: Task
+    steps: tuple[Step, ...]
+    answer: str
+    ending: Ending
+
+
+class StepScore(Record):
+    reward: float | None
+    """None where nothing scored the step: that is not a reward of 0."""
+    source: str
+    """The heuristic that fired, `judge`, or `unscored`."""
+
+
+class Score(Record):
+    """An episode's return and its weighted parts. They are None unless `status` is `scored`."""
+
+    episode_id: str
+    status: Literal["scored", "unscored", "outage"]
+    correct: bool | None = None
+    outcome: float | None = None
+    step_quality: float | None = None
+    efficiency: float | None = None
+    escalation: float | None = None
+    total: float | None = None
+    steps: tuple[StepScore, ...] = ()
+
+
+@dataclass(frozen=True)
+class Group:
+    """The attempts of one policy at one task, with their scores in the same order."""
+
+    episodes: tuple[Episode, ...]
+    scores: tuple[Score, ...]

@@ -1,0 +1,1 @@
+"""How good was an episode: grading, heuristics, the judge and their mix."""

@@ -1,0 +1,1 @@
+"""The agent and what it acts on: tasks, tools and memory."""

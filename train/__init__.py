@@ -1,0 +1,1 @@
+"""Learning from stored episodes, and exporting the result."""

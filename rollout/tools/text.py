@@ -1,0 +1,75 @@
+"""Cuts English text into the passages that search returns and the terms that it matches."""
+
+import re
+import textwrap
+import unicodedata
+from collections.abc import Container
+from itertools import pairwise
+
+MAX_PASSAGE_CHARS = 320
+
+# Letters with a stroke, and ligatures, have no Unicode decomposition to take an accent from.
+_PLAIN_LETTERS = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"}
+)
+_ACCENT = re.compile(r"[\u0300-\u036f]")
+_THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}\b)")
+_POSSESSIVE = re.compile(r"['’]s\b")
+_WORD_OR_STOP = re.compile(r"\d+\.\d+|[^\W_]+|[.!?:]")
+_SENTENCE_END = re.compile(r"""(?<!\w)(\w*)[.!?]["'”’)\]]* (?=["'“‘(\[]?(\w+))""")
+_ABBREVIATION = re.compile(r"[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Mt|Ft|Jr|Sr|Gen|Rev|No|vs|ca|approx")
+_SENTENCE_OPENERS = {"The", "This", "It", "Its", "In", "He", "She", "They"}
+
+
+def fold(text: str) -> str:
+    """Without case or accents."""
+    return _unaccented(text).casefold().translate(_PLAIN_LETTERS)
+
+
+def terms(text: str, stop_words: Container[str]) -> list[str]:
+    """The words worth matching: folded, singular, and without possessives."""
+    text = _POSSESSIVE.sub("", _THOUSANDS_COMMA.sub("", _unaccented(text)))
+    found = []
+    for previous, word in pairwise([".", *_WORD_OR_STOP.findall(text)]):
+        # A capital in mid-sentence makes a name of a stop word: "the symbol He", "the WHO".
+        is_name = previous.islower() and word[0].isupper()
+        if word[0].isalnum() and (is_name or word.lower() not in stop_words):
+            found.append(_singular(fold(word)))
+    return found
+
+
+def passages(text: str) -> list[str]:
+    """Sentences, each on one line. A long one comes in pieces of about equal length."""
+    found = []
+    for paragraph in re.split(r"\n\s*\n", text):
+        for sentence in _sentences(" ".join(paragraph.split())):
+            pieces = -(-len(sentence) // MAX_PASSAGE_CHARS)
+            # The slack is for words that do not fit, which would make a last piece of scraps.
+            width = min(len(sentence) // pieces + 20, MAX_PASSAGE_CHARS)
+            found += [sentence] if pieces == 1 else textwrap.wrap(sentence, width)
+    return found
+
+
+def _sentences(paragraph: str) -> list[str]:
+    ends = [end.end() for end in _SENTENCE_END.finditer(paragraph) if _is_boundary(*end.groups())]
+    spans = pairwise([0, *ends, len(paragraph)])
+    return [paragraph[start:end].strip() for start, end in spans if start < end]
+
+
+def _is_boundary(before: str, after: str) -> bool:
+    """Whether the stop between two words ends a sentence: "the symbol K. It", not "J. Smith"."""
+    if _ABBREVIATION.fullmatch(before):
+        return after in _SENTENCE_OPENERS
+    return not after[0].islower()
+
+
+def _unaccented(text: str) -> str:
+    return text if text.isascii() else _ACCENT.sub("", unicodedata.normalize("NFKD", text))
+
+
+def _singular(word: str) -> str:
+    """A form that singular and plural share. It need not be a word: `movies` gives `movy`."""
+    if len(word) <= 3:
+        return word
+    word = re.sub(r"(?<=[^su])s$", "", word)
+    return re.sub(r"(?<=..)ie$", "y", re.sub(r"(?<=ch|sh|ss|us|.x|.o)e$", "", word))

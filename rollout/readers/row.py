@@ -1,6 +1,7 @@
 """One record of a file in any format, and how its cells are found and read."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -52,7 +53,7 @@ class Row:
         """The cell as the format gave it, or None."""
         for name in column:
             values = [value for value in self._cells.get(name, ()) if value is not None]
-            if any(value != values[0] for value in values):
+            if any(value != values[0] for value in values[1:]):
                 raise self.place.error(f"two columns named '{name}' disagree; rename one")
             if values:
                 return values[0]
@@ -86,6 +87,8 @@ class Row:
         if value is None or value != value:  # NaN is how pandas writes a missing value.
             return ""
         text = str(value).lower() if isinstance(value, bool) else str(value)
+        # Split accents and no-break spaces look like the usual ones but tokenise differently.
+        text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
         return _LONE_SURROGATE.sub("\ufffd", text).strip()
 
     def missing(self, column: Column) -> UserError:

@@ -39,7 +39,7 @@ def power(base: Number, exponent: Number) -> Number:
         raise ZeroDivisionError
     if isinstance(base, Fraction) and exponent == int(exponent):
         digits = math.log10(max(abs(base.numerator), base.denominator))
-        if abs(exponent) * Fraction(digits) <= MAX_DIGITS:
+        if abs(int(exponent)) * Fraction(digits) <= MAX_DIGITS:
             return base ** int(exponent)
     if base < 0 and isinstance(exponent, Fraction) and exponent.denominator == 3:
         return math.pow(math.cbrt(base), exponent.numerator)
@@ -78,7 +78,7 @@ def _whole(x: Number) -> int:
 
 def _count(x: Number) -> int:
     """A whole number that is small enough to count up to."""
-    if x > 10 * MAX_DIGITS:
+    if abs(float(x)) > 10 * MAX_DIGITS:
         raise OverflowError
     return _whole(x)
 
@@ -99,8 +99,9 @@ def _bounded(ways: Callable[[int, int], int], n: Number, k: Number) -> int:
 
 def _round(x: Number, places: Number = 0) -> Fraction:
     """Halves go away from zero, as at school, and not to the even digit, as in Python."""
-    scale = Fraction(10) ** (_count(abs(places)) * (1 if places > 0 else -1))
-    return math.floor(abs(Fraction(x)) * scale + Fraction(1, 2)) * (1 if x > 0 else -1) / scale
+    step = Fraction(10) ** -_count(places)
+    rounded = math.floor(abs(Fraction(x)) / step + Fraction(1, 2)) * step
+    return rounded if x > 0 else -rounded
 
 
 def _sin(x: Number) -> float:

@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Callable
-from fractions import Fraction
 
 from plangrad.rollout.tools import arithmetic, notation
 from plangrad.rollout.tools.arithmetic import CONSTANTS, FUNCTIONS, Number, checked

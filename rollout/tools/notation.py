@@ -34,13 +34,13 @@ def tokens(text: str, several_arguments: Container[str]) -> list[str]:
     for spelling, token in _SPELLINGS.items():
         text = re.sub(spelling, token, text)
 
-    # In max(100,200) the comma parts arguments. In max(1,500, 2) the writer's own ", " does.
-    spaces_arguments = ", " in text
+    # In max(100,200) a bare comma parts arguments. Not so in max(1,500, 2) or in max(1,000,2).
+    always_grouped = re.search(r", |,0\d\d", text)
     found: list[str] = []
     comma_separates = [False]  # One for each open bracket.
     position = 0
     while match := _TOKEN.search(text, position):
-        if spaces_arguments or not comma_separates[-1]:
+        if always_grouped or not comma_separates[-1]:
             match = _GROUPED_NUMBER.match(text, match.start()) or match
         token, position = match[0], match.end()
         if token == "(":

@@ -1,5 +1,6 @@
 """Cuts English text into the passages that search returns and the terms that it matches."""
 
+import math
 import re
 import textwrap
 import unicodedata
@@ -40,14 +41,20 @@ def terms(text: str, stop_words: Container[str]) -> list[str]:
 
 def passages(text: str) -> list[str]:
     """Sentences, each on one line. A long one comes in pieces of about equal length."""
-    found = []
-    for paragraph in re.split(r"\n\s*\n", text):
-        for sentence in _sentences(" ".join(paragraph.split())):
-            pieces = -(-len(sentence) // MAX_PASSAGE_CHARS)
-            # The slack is for words that do not fit, which would make a last piece of scraps.
-            width = min(len(sentence) // pieces + 20, MAX_PASSAGE_CHARS)
-            found += [sentence] if pieces == 1 else textwrap.wrap(sentence, width)
-    return found
+    return [
+        piece
+        for paragraph in re.split(r"\n\s*\n", text)
+        for sentence in _sentences(" ".join(paragraph.split()))
+        for piece in _pieces(sentence)
+    ]
+
+
+def _pieces(sentence: str) -> list[str]:
+    if len(sentence) <= MAX_PASSAGE_CHARS:
+        return [sentence]
+    slack = 20  # Without it, the words that do not quite fit would make a last piece of scraps.
+    count = math.ceil(len(sentence) / (MAX_PASSAGE_CHARS - slack))
+    return textwrap.wrap(sentence, len(sentence) // count + slack, break_on_hyphens=False)
 
 
 def _sentences(paragraph: str) -> list[str]:
@@ -72,4 +79,4 @@ def _singular(word: str) -> str:
     if len(word) <= 3:
         return word
     word = re.sub(r"(?<=[^su])s$", "", word)
-    return re.sub(r"(?<=..)ie$", "y", re.sub(r"(?<=ch|sh|ss|us|.x|.o)e$", "", word))
+    return re.sub(r"(?<=..)ie$", "y", re.sub(r"(?<=.[cs]h|..[sxo])e$", "", word))

@@ -1,0 +1,125 @@
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pytest
+
+from plangrad.records import ToolResult
+from plangrad.rollout.executor import MAX_INPUT_CHARS, Executor
+from plangrad.rollout.tools.base import MAX_CONCURRENT_CALLS, TIMED_OUT, ToolError, ToolOutage
+
+
+@dataclass
+class Stub:
+    function: Callable[[str], str]
+    name: str = "stub"
+    description: str = ""
+
+    def __call__(self, text):
+        return self.function(text)
+
+
+def executor_of(function, timeout_s=5):
+    return Executor([Stub(function), Stub(str, "echo")], timeout_s=timeout_s, max_output_chars=20)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "error"),
+    [
+        ("browse", "x", "unknown tool; use one of: stub, echo"),
+        ("echo", " \n", "echo needs an input"),
+        ("echo", "x" * (MAX_INPUT_CHARS + 1), "input is over the limit of 4000 characters"),
+    ],
+    ids=["unknown", "empty", "oversized"],
+)
+def test_a_bad_call_is_an_observation(name, text, error):
+    assert executor_of(str).run(name, text) == ToolResult(ok=False, error=error)
+
+
+@pytest.mark.parametrize(
+    ("exception", "error", "outage"),
+    [
+        (ToolError("try again"), "try again", False),
+        (ToolOutage("server down"), "server down", True),
+        (TimeoutError("its own"), "TimeoutError: its own", False),
+        (ValueError(object()), "ValueError: <object object>", False),
+        (SystemExit(3), "SystemExit: 3", False),
+        (ToolError("\ud800" * 999), "\ufffd" * 194 + " [cut]", False),
+    ],
+    ids=["error", "outage", "timeout", "address", "exit", "long"],
+)
+def test_an_exception_is_an_observation(exception, error, outage):
+    def fail(text):
+        raise exception
+
+    assert executor_of(fail).run("stub", "x") == ToolResult(ok=False, error=error, outage=outage)
+
+
+def test_output_is_cut_with_a_mark_only_when_over_the_limit():
+    executor = executor_of(lambda text: "x" * int(text))
+    assert executor.run("stub", "20").output == "x" * 20
+    assert executor.run("stub", "20000000").output == "x" * 14 + " [cut]"
+
+
+def test_awkward_characters_can_be_stored():
+    result = executor_of(lambda text: text + "\udfff").run("stub", "a\u2028\x85\ud800")
+    assert result.output == "a\u2028\x85\ufffd\ufffd"
+    assert ToolResult.model_validate_json(result.model_dump_json()) == result
+
+
+def test_calls_overlap_and_results_keep_their_order():
+    together = threading.Barrier(3)
+
+    def meet(text):
+        together.wait(5)
+        time.sleep(float(text))
+        return text
+
+    delays = ["0.04", "0.02", "0"]
+    results = executor_of(meet).run_all([("stub", delay) for delay in delays])
+    assert [result.output for result in results] == delays
+
+
+def test_hangs_end_at_the_limit_and_cost_the_calls_queued_behind_them_nothing():
+    released = threading.Event()
+    hangs = [("stub", "x")] * (2 * MAX_CONCURRENT_CALLS)
+    executor = executor_of(lambda text: released.wait(), timeout_s=0.25)
+    *hung, last = executor.run_all([*hangs, ("echo", "fine")])
+    released.set()
+    assert {result.error for result in hung} == {TIMED_OUT}
+    assert last == ToolResult(ok=True, output="fine")
+
+
+def test_the_process_exits_with_a_call_hung_and_nothing_closed():
+    script = """
+import sys, threading
+from plangrad.rollout.executor import Executor
+from plangrad.rollout.tools import calculator, python, scrape, search
+
+def hang(text): threading.Event().wait()
+hang.name = "hang"
+sandbox = python.Python(timeout_s=5)
+print(sandbox("1"))
+print(Executor([hang], timeout_s=0.05, max_output_chars=9).run_all([("hang", "x")])[0].error)
+print({"torch", "bm25s"} & set(sys.modules))
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=60, check=True
+    )
+    assert done.stdout.splitlines() == ["1", TIMED_OUT, "set()"]
+
+
+def test_closing_closes_the_tools_that_can_be():
+    closed = []
+    executor = executor_of(str)
+    executor.tools["echo"].close = lambda: closed.append("echo")
+    executor.close()
+    assert closed == ["echo"]
+
+
+def test_two_tools_cannot_share_a_name():
+    with pytest.raises(ValueError, match="names must differ"):
+        Executor([Stub(str), Stub(str)], timeout_s=1, max_output_chars=1)

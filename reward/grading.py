@@ -1,0 +1,98 @@
+"""The one grader, for training and for evaluation: it forgives form and never substance.
+
+A policy learns whatever the grader lets through, so holding the gold is not enough. An answer is
+first cut down to what it claims, and only that is compared with the gold.
+"""
+
+import re
+from collections.abc import Sequence
+
+from plangrad.reward.claims import Amount, claimed_amount, claimed_names, without_lead_in
+from plangrad.reward.dates import Date
+from plangrad.reward.numbers import Number
+from plangrad.reward.tokens import STOP, Token, tokenize
+from plangrad.reward.units import PERCENT, units_in
+
+MAX_CHARACTERS = 1000
+"""Longer text is never parsed, which bounds the time that any input can take."""
+
+_BOX = "\\boxed{"
+_DISOWNED = re.compile(r"\b(?:not|or)[\s$\\(]*$", re.IGNORECASE)
+_IGNORED = {"the", ",", ":", "/", "$", STOP}
+_AROUND_AMOUNTS = {"the", "per", "/", "degrees"}
+_TITLES = {"dr", "mr", "mrs", "ms", "sir", "president", "mount", "mt"}
+
+
+def is_correct(answer: str, gold: str | Sequence[str]) -> bool:
+    """Whether `answer` gives `gold`, or one of its aliases, and nothing that competes with it."""
+    aliases = [gold] if isinstance(gold, str) else gold
+    answer = _unboxed(answer)
+    return any(_matches(answer, _unboxed(alias)) for alias in aliases)
+
+
+def _unboxed(text: str) -> str:
+    """The content of the last `\\boxed{}`, or all of `text` where no box stands as the answer."""
+    before, box, after = text.rpartition(_BOX)
+    if box and not _DISOWNED.search(before[-20:]):
+        depth = 1
+        for index, character in enumerate(after[:MAX_CHARACTERS]):
+            depth += (character == "{") - (character == "}")
+            if depth == 0:
+                return after[:index].strip()
+    return text.strip()
+
+
+def _matches(answer: str, gold: str) -> bool:
+    if gold and answer == gold:
+        return True
+    if max(len(answer), len(gold)) > MAX_CHARACTERS:
+        return False
+    said, wanted = tokenize(answer), without_lead_in(tokenize(gold))
+    if _is_amount(wanted) and (gold_amount := claimed_amount(wanted)):
+        amount = claimed_amount(said)
+        return amount is not None and _same_amount(amount, gold_amount)
+    spelling = _spelling(wanted)
+    return bool(spelling) and any(_spelling(name) == spelling for name in claimed_names(said))
+
+
+def _is_amount(gold: list[Token]) -> bool:
+    """`$5`, `12 miles` and `8 March` are amounts. `Apollo 11` and `12 Angry Men` are names."""
+    match [token for token in gold if token not in _AROUND_AMOUNTS and not units_in([str(token)])]:
+        case [Number() | Date()] | [Number(), str()]:
+            return True
+    return False
+
+
+def _same_amount(ours: Amount, gold: Amount) -> bool:
+    match ours.value, gold.value:
+        case Date() as date, Date() as gold_date:
+            return date.is_within(gold_date)
+        case Date() as date, Number() as year:
+            return date.year == year.value and not gold.units
+        case Number() as number, Number() as gold_number:
+            if _units_conflict(ours, gold):
+                return False
+            return (
+                number.matches(gold_number)
+                or (ours.units == PERCENT != gold.units and number.as_share().matches(gold_number))
+                or (gold.units == PERCENT != ours.units and number.matches(gold_number.as_share()))
+            )
+    return False
+
+
+def _units_conflict(ours: Amount, gold: Amount) -> bool:
+    if ours.units and gold.units:
+        return ours.units != gold.units
+    if ours.counted and gold.counted:
+        return ours.counted.isdisjoint(gold.counted)
+    return False
+
+
+def _spelling(name: list[Token]) -> str:
+    """The name without articles, title, punctuation or spaces, so that `U.S.A.` is `USA`."""
+    kept = [token for token in name if token not in _IGNORED]
+    # A last "a" is a letter, as in vitamin A.
+    kept = [token for token in kept[:-1] if token not in ("a", "an")] + kept[-1:]
+    if len(kept) > 1 and kept[0] in _TITLES:
+        del kept[0]
+    return "".join(token.lstrip("'") if isinstance(token, str) else f"<{token}>" for token in kept)

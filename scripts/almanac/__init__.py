@@ -1,0 +1,1 @@
+"""Builds the built-in task pack: an almanac of real facts, and questions about it."""

@@ -1,0 +1,130 @@
+"""One or two numbers are looked up, then go into a calculation."""
+
+from ..kinds import Kind, calculator, search
+
+KINDS = [
+    Kind(
+        "population_percent",
+        about=["place"],
+        choices={"p": range(5, 80, 5)},
+        decimals=1,
+        calls=[search("{name} population"), calculator("{population} * {p} / 100")],
+        answer=lambda s: s.population * s.p / 100,
+        wordings=[
+            "What is {p}% of the population of {name}?",
+            "Find {p} percent of {name}'s population.",
+            "If {p}% of the people in {name} own a bike, how many is that?",
+            "Look up the population of {name} and take {p}% of it.",
+            "In {name}, {p} percent of residents vote. How many voters is that?",
+            "How many people make up {p}% of {name}?",
+            "A survey covers {p}% of everyone living in {name}. Work out its size.",
+        ],
+        dev_wordings=[
+            "Suppose {p}% of {name}'s inhabitants catch a cold. What number fall ill?",
+            "A {p} percent share of the population in {name} comes to what?",
+        ],
+    ),
+    Kind(
+        "population_growth",
+        about=["place"],
+        choices={"a": range(1200, 9900, 50)},
+        calls=[search("{name} population"), calculator("{population} + {a}")],
+        answer=lambda s: s.population + s.a,
+        wordings=[
+            "If {a} people move to {name}, what will its population be?",
+            "Add {a} to the population of {name}.",
+            "What is the population of {name} plus {a}?",
+            "{name} gains {a} residents. How many people live there then?",
+            "Look up the population of {name} and increase it by {a}.",
+            "After {a} more people arrive in {name}, how many inhabitants does it have?",
+            "Imagine {name} grew by {a} people. Find the new population.",
+        ],
+        dev_wordings=[
+            "Suppose {a} newcomers settle in {name}. Where does that put its population?",
+            "With an extra {a} residents, {name} would be home to how many?",
+        ],
+    ),
+    Kind(
+        "area_multiple",
+        about=["country"],
+        choices={"a": range(3, 20)},
+        calls=[search("{name} area"), calculator("{area} * {a}")],
+        answer=lambda s: s.area * s.a,
+        wordings=[
+            "What is {a} times the area of {name}?",
+            "Multiply the area of {name} by {a}.",
+            "A desert is {a} times as large as {name}. Find its area.",
+            "How many square kilometres would {a} copies of {name} cover?",
+            "Look up {name}'s area and multiply it by {a}.",
+            "If {name} were {a} times bigger, what would its area be?",
+            "With {a} trees per square kilometre, how many trees would {name} hold?",
+        ],
+        dev_wordings=[
+            "Suppose a sea could fit {name} exactly {a} times. How large is it in square km?",
+            "Scale up the area of {name} by a factor of {a}.",
+        ],
+    ),
+    Kind(
+        "mass_multiple",
+        about=["element"],
+        choices={"a": range(3, 20)},
+        decimals=2,
+        calls=[search("{name} atomic mass"), calculator("{mass} * {a}")],
+        answer=lambda s: float(s.mass) * s.a,
+        wordings=[
+            "What is {a} times the atomic mass of {name}?",
+            "Multiply the atomic mass of {name} by {a}.",
+            "How many grams do {a} moles of {name} atoms weigh?",
+            "Find the total atomic mass of {a} {name} atoms.",
+            "Look up {name}'s atomic mass and multiply it by {a}.",
+            "I have {a} atoms of {name}. What is their mass in atomic mass units?",
+            "Using its atomic mass, work out the grams in {a} moles of {name} atoms.",
+        ],
+        dev_wordings=[
+            "Suppose a cluster holds {a} {name} atoms. Its atomic mass comes to what?",
+            "Scale up the atomic mass of {name} by a factor of {a}.",
+        ],
+    ),
+    Kind(
+        "population_sum",
+        about=["place", "place"],
+        calls=[
+            search("{name} population"),
+            search("{name2} population"),
+            calculator("{population} + {population2}"),
+        ],
+        answer=lambda s: s.population + s.population2,
+        wordings=[
+            "What is the combined population of {name} and {name2}?",
+            "Add the populations of {name} and {name2}.",
+            "How many people live in {name} and {name2} together?",
+            "If {name} merged with {name2}, how many inhabitants would there be?",
+            "Find the population of {name} plus that of {name2}.",
+            "Take {name} and {name2}. What is their total population?",
+            "I need the sum of {name}'s and {name2}'s populations, please.",
+        ],
+        dev_wordings=[
+            "Between them, {name} and {name2} are home to how many residents?",
+            "Count everyone in {name} along with everyone in {name2}.",
+        ],
+    ),
+    Kind(
+        "area_difference",
+        about=["country", "country"],
+        calls=[search("{name} area"), search("{name2} area"), calculator("{area} - {area2}")],
+        answer=lambda s: s.area - s.area2,
+        wordings=[
+            "How much larger in area is {name} than {name2}?",
+            "What is the area of {name} minus the area of {name2}?",
+            "Find the difference in area between {name} and {name2}.",
+            "By how many square kilometres does {name} exceed {name2}?",
+            "Subtract the area of {name2} from the area of {name}.",
+            "{name} is bigger than {name2}. By how many square kilometres?",
+            "Compare the areas of {name} and {name2}. How wide is the gap?",
+        ],
+        dev_wordings=[
+            "{name} covers how many more square km than {name2} does?",
+            "Suppose we cut an area like {name2} out of {name}. How much is left?",
+        ],
+    ),
+]

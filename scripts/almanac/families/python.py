@@ -1,0 +1,127 @@
+"""Work on letters and digits that the calculator cannot do."""
+
+from ..kinds import Kind, python
+
+KINDS = [
+    Kind(
+        "reverse",
+        about=["word"],
+        calls=[python('"{name}"[::-1]')],
+        answer=lambda s: s.name[::-1],
+        wordings=[
+            'Reverse the word "{name}".',
+            'What is "{name}" spelled backwards?',
+            "Write {name} backwards for me.",
+            "Take the word {name} and reverse its letters.",
+            'Can you give me the letters of "{name}" in reverse order?',
+            "If I read {name} from right to left, what do I get?",
+            "I need the string '{name}' reversed, please.",
+            "Flip the word {name} so that its last letter comes first, and so on.",
+        ],
+        dev_wordings=[
+            'How does "{name}" look when written back to front?',
+            "For a puzzle, spell {name} in reverse.",
+        ],
+    ),
+    Kind(
+        "count_letter",
+        about=["word"],
+        calls=[python('"{name}".count("{letter}")')],
+        answer=lambda s: s.name.count(s.letter),
+        wordings=[
+            'How many times does the letter {letter} appear in "{name}"?',
+            'Count the letter "{letter}" in the word "{name}".',
+            "In the word {name}, how often does {letter} occur?",
+            "How many {letter}'s are in {name}?",
+            "Take the word {name} and count each {letter} in it.",
+            'Can you tell me how many times "{name}" uses the letter {letter}?',
+            "I need the number of '{letter}' characters in '{name}', please.",
+            "Find how often the letter {letter} shows up in {name}.",
+        ],
+        dev_wordings=[
+            'The word "{name}" contains how many copies of "{letter}"?',
+            "For a puzzle, tally every letter {letter} within {name}.",
+        ],
+    ),
+    Kind(
+        "length",
+        about=["word"],
+        calls=[python('len("{name}")')],
+        answer=lambda s: len(s.name),
+        wordings=[
+            'How many letters are in the word "{name}"?',
+            "Count the letters in {name}.",
+            'What is the length of the string "{name}"?',
+            "How long is the word {name}, in letters?",
+            "Take the word {name} and tell me its length.",
+            'Can you tell me how many characters "{name}" has?',
+            "I need the number of letters in '{name}', please.",
+            "{name} is spelled with how many letters?",
+        ],
+        dev_wordings=[
+            'How many crossword squares would "{name}" fill?',
+            "For a puzzle, give the letter count of {name}.",
+        ],
+    ),
+    Kind(
+        "sort_letters",
+        about=["word"],
+        calls=[python('"".join(sorted("{name}"))')],
+        answer=lambda s: "".join(sorted(s.name)),
+        wordings=[
+            'Sort the letters of "{name}" alphabetically.',
+            'What is "{name}" with its letters in alphabetical order?',
+            "Put the letters of {name} in order from a to z.",
+            "Take the word {name} and sort its letters.",
+            'Can you rearrange "{name}" into alphabetical order?',
+            "If I sort the characters in {name}, what string do I get?",
+            "I need the letters in '{name}' sorted, please.",
+            "Alphabetize the letters of the word {name}.",
+        ],
+        dev_wordings=[
+            'How does "{name}" look once its letters are sorted?',
+            "For a puzzle, arrange {name} letter by letter alphabetically.",
+        ],
+    ),
+    Kind(
+        "range_sum",
+        choices={"a": range(1, 40), "b": range(50, 400)},
+        calls=[python("sum(range({a}, {b} + 1))")],
+        answer=lambda s: sum(range(s.a, s.b + 1)),
+        wordings=[
+            "What is the sum of all integers from {a} to {b}?",
+            "Add up every whole number from {a} to {b}.",
+            "Find the total of the numbers {a} through {b}.",
+            "Sum the integers between {a} and {b}, inclusive.",
+            "Can you add all the numbers starting at {a} and ending at {b}?",
+            "If I total each integer from {a} up to {b}, what do I get?",
+            "I need the sum of the range {a} to {b}, both ends included.",
+            "Count from {a} to {b} and add the numbers as you go.",
+        ],
+        dev_wordings=[
+            "The consecutive integers {a} to {b} come to what altogether?",
+            "For a puzzle, give the sum of every number from {a} through {b}.",
+        ],
+    ),
+    Kind(
+        "binary",
+        choices={"a": range(20, 500)},
+        aliases=["0b{}"],
+        calls=[python("bin({a})[2:]")],
+        answer=lambda s: f"{s.a:b}",
+        wordings=[
+            "Write {a} in binary.",
+            "What is {a} in base 2?",
+            "Convert the number {a} to binary.",
+            "Find the binary form of {a}.",
+            "Can you turn {a} into binary digits for me?",
+            "Take the decimal number {a} and express it in base two.",
+            "I need the binary representation of {a}, please.",
+            "In binary, how is {a} written?",
+        ],
+        dev_wordings=[
+            "How does {a} look as a binary number?",
+            "For a puzzle, give {a} using only binary ones and zeros.",
+        ],
+    ),
+]

@@ -1,0 +1,126 @@
+"""One or two operations in a short story. Each wording is a story of its own."""
+
+from ..kinds import Kind, calculator
+
+KINDS = [
+    Kind(
+        "equal_groups",
+        choices={"a": range(24, 190), "b": range(12, 48)},
+        calls=[calculator("{a} * {b}")],
+        answer=lambda s: s.a * s.b,
+        wordings=[
+            "A box holds {a} pencils. How many pencils are in {b} boxes?",
+            "A hall has {b} rows with {a} seats in each. How many seats is that?",
+            "Tom earns {a} dollars a day. What does he earn in {b} days?",
+            "A train runs at {a} km per hour for {b} hours. How far does it go?",
+            "How many pages do I read in {b} days at {a} pages a day?",
+            "Each ticket costs {a} dollars and we need {b}. Find the total cost.",
+            "A garden is {a} metres long and {b} metres wide. Work out its area.",
+            "We loaded {b} crates of {a} apples each. Count the apples.",
+        ],
+        dev_wordings=[
+            "A printer makes {a} copies a minute. After {b} minutes, how many has it made?",
+            "There are {b} hives, and every hive gives {a} jars. What is the harvest in jars?",
+        ],
+    ),
+    Kind(
+        "equal_shares",
+        choices={"a": range(200, 1800), "b": range(12, 48)},
+        calls=[calculator("{a} / {b}")],
+        answer=lambda s: s.a / s.b,
+        wordings=[
+            "{b} friends share {a} marbles equally. How many does each get?",
+            "A farmer packs {a} eggs into trays of {b}. How many trays does she fill?",
+            "A bill of {a} dollars is split among {b} people. What does each pay?",
+            "A truck drove {a} km in {b} hours. Find its speed in km per hour.",
+            "How many days does a {a} page book take at {b} pages a day?",
+            "We paid {a} dollars for {b} chairs. Work out the price of one chair.",
+            "Cut {a} cm of rope into {b} equal pieces. How long is each piece?",
+            "Each bus carries {b} people. How many buses do {a} people need?",
+        ],
+        dev_wordings=[
+            "A school sorts {a} pupils evenly into {b} classes. What is the class size?",
+            "With {b} beads per bracelet, how many bracelets come from {a} beads?",
+        ],
+    ),
+    Kind(
+        "remainder",
+        choices={"a": range(520, 2400), "b": range(110, 500)},
+        calls=[calculator("{a} - {b}")],
+        answer=lambda s: s.a - s.b,
+        wordings=[
+            "A shop had {a} shirts and sold {b}. How many are left?",
+            "Mia has {a} dollars and spends {b}. How much does she still have?",
+            "A trip is {a} km and we have driven {b} km. How far is left to go?",
+            "I have read {b} pages of a {a} page book. How many pages remain?",
+            "Ben scored {a} points and Ana scored {b}. By how many did Ben win?",
+            "{b} litres leak from a tank of {a} litres. Find what remains.",
+            "Of {a} guests, {b} went home. Work out how many stayed.",
+            "A laptop costs {a} dollars and I have saved {b}. How much more do I need?",
+        ],
+        dev_wordings=[
+            "A stadium has {a} seats, and {b} are taken. What number are empty?",
+            "After giving away {b} of his {a} stamps, how many does Leo keep?",
+        ],
+    ),
+    Kind(
+        "in_and_out",
+        choices={"a": range(210, 900), "b": range(25, 200), "c": range(25, 200)},
+        calls=[calculator("{a} + {b} - {c}")],
+        answer=lambda s: s.a + s.b - s.c,
+        wordings=[
+            "A train has {a} passengers. {b} get on and {c} get off. How many are aboard?",
+            "Sam had {a} dollars, earned {b} and spent {c}. What does he have now?",
+            "A library owns {a} books, buys {b} and gives away {c}. Find the new total.",
+            "A tank holds {a} litres. We drain {c} and then add {b}. How much is in it?",
+            "I had {a} points, lost {c} and won {b}. What is my score?",
+            "A club of {a} members gains {b} and loses {c}. How big is it now?",
+            "A store with {a} lamps sells {c} and receives {b} more. Count its lamps.",
+            "There were {a} birds on a lake. {b} landed and {c} flew off. How many remain?",
+        ],
+        dev_wordings=[
+            "A car park held {a} cars before {b} arrived and {c} left. What does it hold now?",
+            "My inbox had {a} emails. I deleted {c}, then {b} came in. Where does that leave it?",
+        ],
+    ),
+    Kind(
+        "change",
+        choices={"a": range(4, 16), "b": range(12, 40), "c": range(300, 950, 50)},
+        calls=[calculator("{c} - {a} * {b}")],
+        answer=lambda s: s.c - s.a * s.b,
+        wordings=[
+            "I have {c} dollars and buy {a} books at {b} dollars each. How much is left?",
+            "Zoe buys {a} plants for {b} dollars each and pays with {c}. Find her change.",
+            "From {c} cm of ribbon we cut {a} pieces of {b} cm. What length remains?",
+            "A baker has {c} rolls and sells {a} bags of {b}. How many rolls are left?",
+            "A tank of {c} litres loses {b} litres a day. What is left after {a} days?",
+            "Our budget is {c} dollars. Work out what remains after {a} meals at {b} each.",
+            "{a} children each take {b} sweets from a jar of {c}. How many stay in the jar?",
+            "A book has {c} pages. After {a} days of {b} pages a day, how many are unread?",
+        ],
+        dev_wordings=[
+            "A {c} dollar gift card pays for {a} games at {b} apiece. What is its balance?",
+            "Out of {c} bricks, a mason lays {a} rows of {b}. What number are unused?",
+        ],
+    ),
+    Kind(
+        "discount",
+        choices={"a": range(120, 1600, 20), "p": range(5, 70, 5)},
+        calls=[calculator("{a} - {a} * {p} / 100")],
+        answer=lambda s: s.a - s.a * s.p / 100,
+        wordings=[
+            "A coat costs {a} dollars and is {p}% off. What is the sale price?",
+            "Take {p}% off a bill of {a} dollars. How much do I pay?",
+            "A {a} dollar bike is reduced by {p} percent. Find the new price.",
+            "With a {p}% discount, what does a {a} dollar desk cost?",
+            "A town of {a} people shrinks by {p}%. How many people remain?",
+            "My rent of {a} dollars drops by {p} percent. Work out the new rent.",
+            "A farm picked {a} melons but {p}% spoiled. How many are still good?",
+            "A phone bought for {a} dollars lost {p}% of its value. What is it worth?",
+        ],
+        dev_wordings=[
+            "Flights were {a} dollars until fares fell {p}%. What are they now?",
+            "A coupon saves me {p} percent on a {a} dollar order. What is due?",
+        ],
+    ),
+]

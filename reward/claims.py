@@ -19,8 +19,8 @@ def _words(text: str) -> frozenset[str]:
 _FILLERS = _words("about around approximately approx roughly exactly probably ~")
 _PREPOSITIONS = _words("in on at by as from")
 _LEAD_INS = _FILLERS | _PREPOSITIONS
-_COPULAS = _words("is are was were be")
-_LINKS = _COPULAS | _words("= : equals called named")
+_COPULAS = _words("is are was were")
+_LINKS = _COPULAS | _words("= : be equals called named")
 # A closed list, since a rule such as "ends in -ed" would take United and Alfred for verbs.
 _VERBS = _LINKS | _words(
     "has have had gives makes costs cost lies uses borders holds takes took plays played sings "
@@ -67,12 +67,10 @@ def claimed_amount(answer: list[Token]) -> Amount | None:
     if len(positions) != 1:
         return None
     before, (value, *after) = claim[: positions[0]], claim[positions[0] :]
-    if (_BOUNDS | _OPERATORS).intersection(before[-2:]) or _POSTFIX_OPERATORS.intersection(
-        after[:1]
-    ):
+    if isinstance(value, str) or _is_qualified(before, after):
         return None
-    assert not isinstance(value, str)
     following = [str(word) for word in takewhile(lambda word: word not in _NOT_COUNTED, after)]
+    # Only a sign or a code such as USD is a unit when it stands before the value.
     signs = [sign for sign in map(str, before[-1:]) if not sign.isalpha() or len(sign) == 3]
     counted = {word.removesuffix("s") for word in following}
     return Amount(value, units_in(signs + following), counted)
@@ -96,19 +94,20 @@ def claimed_names(answer: list[Token]) -> Iterator[list[Token]]:
 
 
 def _without_label(answer: list[Token]) -> list[Token]:
-    """Drop an opening such as `Final answer:`, along with any line break after it."""
+    """Drop an opening such as `Final answer:`."""
     for length in (2, 3, 4):
         if answer[length - 2 : length] == ["answer", ":"] and _is_one_statement(answer[:length]):
-            return answer[length + (answer[length : length + 1] == [STOP]) :]
+            return answer[length:]
     return answer
 
 
 def _is_one_statement(tokens: list[Token]) -> bool:
-    """Short, affirmative, and with nothing listed once the verb is past."""
+    """One short, affirmative clause, with nothing listed once the verb is past."""
     subject = list(takewhile(lambda token: token not in _VERBS, tokens))
     return (
         len(tokens) <= MAX_SENTENCE_TOKENS
         and STOP not in tokens
+        and sum(token in _COPULAS for token in tokens) <= 1 + tokens.count("that")
         and _REFUSALS.isdisjoint(tokens)
         and _SEPARATORS.isdisjoint(tokens[len(subject) :])
     )
@@ -127,6 +126,15 @@ def _describes_name(tail: list[Token]) -> bool:
         return False
     singles_out = rest[0] in ("the", "its", "correct") or "'s" in rest[:3]
     return (singles_out or verb not in _LINKS) and _is_one_statement(tail)
+
+
+def _is_qualified(before: list[Token], after: list[Token]) -> bool:
+    """Whether the words around a value turn it into a bound, a sum to work out or a list."""
+    return not (
+        (_BOUNDS | _OPERATORS).isdisjoint(before[-2:])
+        and _POSTFIX_OPERATORS.isdisjoint(after[:1])
+        and _SEPARATORS.isdisjoint(after)
+    )
 
 
 def _value_positions(tokens: list[Token]) -> list[int]:

@@ -9,7 +9,7 @@ _MONTH_NAMES = (
 )
 _MONTHS = {name[:3]: number for number, name in enumerate(_MONTH_NAMES.split("|"), start=1)}
 
-_NAME = rf"(?P<month>{_MONTH_NAMES})\b\.?"
+_NAME = rf"(?P<month>{_MONTH_NAMES})\b"
 _MONTH = r"(?P<month>1[0-2]|0?[1-9])"
 _DAY = r"(?P<day>3[01]|[12]\d|0?[1-9])(?:st|nd|rd|th)?\b"
 _YEAR = r"(?P<year>\d{4})\b"

@@ -18,6 +18,13 @@ MAX_CHARACTERS = 1000
 
 _BOX = "\\boxed{"
 _DISOWNED = re.compile(r"\b(?:not|or)[\s$\\(]*$", re.IGNORECASE)
+_LIST_BREAK = re.compile(r",? and |, ", re.IGNORECASE)
+_GLOSS = re.compile(r"(?<=\w) \(\w+\)$")
+"""As in `copper (Cu)`."""
+_SUPPORTING_FIGURE = re.compile(
+    r"(?: \(|,? with )(?!.*\bor\b)(?:\w+ ){0,3}\d[\d,.]*(?: \w+){0,3}\)?\.?$"
+)
+"""As in `Tokyo, with 14 million people` and `Everest (8,849 m)`."""
 _IGNORED = {"the", ",", ":", "/", "$", STOP}
 _AROUND_AMOUNTS = {"the", "per", "/", "degrees"}
 _TITLES = {"dr", "mr", "mrs", "ms", "sir", "president", "mount", "mt"}
@@ -25,9 +32,17 @@ _TITLES = {"dr", "mr", "mrs", "ms", "sir", "president", "mount", "mt"}
 
 def is_correct(answer: str, gold: str | Sequence[str]) -> bool:
     """Whether `answer` gives `gold`, or one of its aliases, and nothing that competes with it."""
-    aliases = [gold] if isinstance(gold, str) else gold
     answer = _unboxed(answer)
-    return any(_matches(answer, _unboxed(alias)) for alias in aliases)
+    aliases = [_unboxed(alias) for alias in ([gold] if isinstance(gold, str) else gold)]
+    if answer and answer in aliases:
+        return True
+    if len(answer) > MAX_CHARACTERS:
+        return False
+    aliases = [alias for alias in aliases if len(alias) <= MAX_CHARACTERS]
+    aliases += [_GLOSS.sub("", alias) for alias in aliases]
+    golds = [without_lead_in(tokenize(alias)) for alias in dict.fromkeys(aliases)]
+    # A list whose every item is right holds no guess.
+    return _gives(answer, golds) or all(_gives(item, golds) for item in _LIST_BREAK.split(answer))
 
 
 def _unboxed(text: str) -> str:
@@ -42,17 +57,17 @@ def _unboxed(text: str) -> str:
     return text.strip()
 
 
-def _matches(answer: str, gold: str) -> bool:
-    if gold and answer == gold:
-        return True
-    if max(len(answer), len(gold)) > MAX_CHARACTERS:
-        return False
-    said, wanted = tokenize(answer), without_lead_in(tokenize(gold))
-    if _is_amount(wanted) and (gold_amount := claimed_amount(wanted)):
-        amount = claimed_amount(said)
-        return amount is not None and _same_amount(amount, gold_amount)
-    spelling = _spelling(wanted)
-    return bool(spelling) and any(_spelling(name) == spelling for name in claimed_names(said))
+def _gives(answer: str, golds: list[list[Token]]) -> bool:
+    tokens, without_figure = tokenize(answer), tokenize(_SUPPORTING_FIGURE.sub("", answer))
+    amount = claimed_amount(tokens)
+    names = {_spelling(name) for name in (*claimed_names(tokens), *claimed_names(without_figure))}
+
+    def is_claimed(gold: list[Token]) -> bool:
+        if _is_amount(gold) and (gold_amount := claimed_amount(gold)):
+            return amount is not None and _same_amount(amount, gold_amount)
+        return _spelling(gold) in names - {""}
+
+    return any(map(is_claimed, golds))
 
 
 def _is_amount(gold: list[Token]) -> bool:

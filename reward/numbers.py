@@ -20,11 +20,11 @@ class Number:
     def matches(self, other: "Number") -> bool:
         """Whether the two are equal, or one is the other rounded to fewer decimals."""
         # An exact value has step 0, so it never counts as the rounded one.
-        coarser = max(self, other, key=lambda number: number.step)
+        coarser = self if self.step > other.step else other
         gap = abs(self.value - other.value)
         # With one significant digit, 0.1 would be right for everything from 0.05 to 0.15.
-        rounding = coarser.step / 2 if abs(coarser.value) >= 10 * coarser.step else 0
-        return gap <= max(rounding, FLOAT_NOISE * min(1, abs(coarser.value)))
+        is_rounded = abs(coarser.value) >= 10 * coarser.step and gap <= coarser.step / 2
+        return is_rounded or gap <= min(FLOAT_NOISE, FLOAT_NOISE * abs(coarser.value))
 
     def as_share(self) -> "Number":
         """The share that this many percent stand for."""

@@ -19,6 +19,7 @@ _LOOK_ALIKES = str.maketrans(
     dict(zip("øłđðħı‐‑–−⁄×·≈’‘ʻʼ", "olddhi----/**=''''", strict=True))
     | {"æ": "ae", "œ": "oe", "þ": "th", "&": " and "}
 )
+_ABBREVIATION = "[a-z]|st|mt|dr|mrs?|ms|jr|sr|sq|approx|jan|feb|mar|apr|aug|sept?|oct|nov|dec"
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -36,7 +37,8 @@ _REWRITES = [
         (r"\bper cent\b", "%"),
         (r"n't\b", " not"),
         (r"\b(it|that)'s\b", r"\1 is"),
-        (r"(?<![\w'])([a-z]|st|mt|dr|mrs?|ms|jr|sr|sq|approx)\.(?!\d)", r"\1 "),
+        (rf"(?<![\w'])({_ABBREVIATION})\.(?!\d| (?:the|its?)\b)", r"\1 "),
+        (r":\s+", ": "),
         (r"\b([ap]) +m\b", r"\1m"),
         (r"\.(?=[\s\"')]|$)|[!?;|\]\n\r\x85\u2028\u2029。]", " ; "),
         (r"\s+", " "),

@@ -23,6 +23,9 @@ SAME_NAME = [
     ("Mount Everest", "Everest"),
     ("Apollo eleven", "Apollo 11"),
     ("in Peru", "Peru"),
+    ("copper", "Copper (Cu)"),
+    ("Tokyo, with 14 million people.", "Tokyo"),
+    ("Everest (8,849 m)", "Everest"),
     ("in", "In"),
     ("東京。", "東京"),
     (r"\boxed{\text{Paris}}", "Paris"),
@@ -94,6 +97,7 @@ AMOUNT_IN_A_SENTENCE = [
     ("The sum of 2 and 3 is 5.", "5"),
     ("So, she has 42 apples left.", "42"),
     ("42 is the answer.", "42"),
+    ("The answer is:\n42", "42"),
     ("It is about 8,849 metres high.", "8849 m"),
     ("The population was 5,000 in 2020.", "5000"),
     ("It opened on 3 May 1999.", "May 3, 1999"),
@@ -145,6 +149,8 @@ NO_COMMITMENT = [
     *[(answer, "42") for answer in ("6 * 7", "42^2", "sqrt(42)", "42 squared", "half of 42")],
     ("x = 41, x = 42", "42"),
     ("42 = 41", "42"),
+    ("42 and up", "42"),
+    ("It is Lyon it is Paris", "Paris"),
     (r"\boxed{42}. No: \boxed{41}", "42"),
     (r"\boxed{41} or \boxed{42}", "42"),
     (r"\boxed{41, 42}", "42"),
@@ -164,6 +170,8 @@ NO_COMMITMENT = [
     ("It is in Lyon, in Paris.", "Paris"),
     ("Paris is the capital, as is Lyon.", "Paris"),
     ("Yes, no", "yes"),
+    ("Paris (1 or Lyon)", "Paris"),
+    ("41 (42)", "41"),
 ]
 PASTED = [
     ("[France] The capital is Paris.", "Paris"),
@@ -177,6 +185,7 @@ PASTED = [
     ("Iron is a metal. Its atomic number is 26.", "26"),
     ("Iron has atomic mass 55.8 and its atomic number is 26.", "26"),
     ("Iron has mass 55.8 with atomic number 26.", "26"),
+    ("The symbol of boron is B. It has atomic number 5.", "5"),
     ("mass: 55.8, number: 26", "26"),
 ]
 
@@ -204,6 +213,11 @@ def test_holding_the_gold_is_not_enough(answer, gold):
 def test_any_alias_counts():
     assert is_correct("Holland", ["the Netherlands", "Holland"])
     assert not is_correct("H", "Holland")
+
+
+def test_a_list_is_right_only_when_every_item_is():
+    assert is_correct("Lennon and McCartney", ["McCartney", "Lennon"])
+    assert not is_correct("Lennon, Starr and McCartney", ["McCartney", "Lennon"])
 
 
 @pytest.mark.parametrize("gold", ["", [], [""], "..."])
@@ -264,7 +278,8 @@ def test_rounded_decimals_match_in_both_directions(value, places):
     st.sampled_from(["{}", "The answer is {}.", "{} is the answer.", "\\boxed{{{}}}"]),
 )
 def test_a_list_of_guesses_earns_nothing(guesses, separator, wording):
-    assert not is_correct(wording.format(separator.join(guesses)), guesses)
+    answer = wording.format(separator.join(guesses))
+    assert not any(is_correct(answer, guess) for guess in guesses)
 
 
 @quick

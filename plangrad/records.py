@@ -72,6 +72,9 @@ class Verdict(Record):
     feedback: str = ""
 
 
+Finish = Literal["stop", "length", "rejected"]
+
+
 class Sample(Record):
     """The exact tokens of one decision, so that text is never tokenised again for training."""
 
@@ -80,7 +83,7 @@ class Sample(Record):
     logprobs: tuple[float, ...] | None
     """Of each token at `temperature` (at 1 when greedy), over the whole vocabulary."""
     temperature: float
-    finish: Literal["stop", "length", "rejected"]
+    finish: Finish
 
 
 class Step(Record):
@@ -95,8 +98,13 @@ class Step(Record):
     verdict: Verdict | None = None
     sample: Sample | None = None
 
+    @property
+    def is_final(self) -> bool:
+        return self.action is not None and self.action.tool in (ANSWER, ESCALATE)
 
-Ending = Literal["answered", "escalated", "forced", "outage"]
+
+Ending = Literal["answered", "escalated", "forced", "overflow", "outage"]
+"""`forced`: the turns ran out. `overflow`: the prompt outgrew the model's context."""
 
 
 class Episode(Record):
@@ -108,10 +116,12 @@ class Episode(Record):
 
 
 class StepScore(Record):
-    reward: float | None
-    """None where nothing scored the step: that is not a reward of 0."""
+    quality: float | None
+    """From -0.5 to 1. None where nothing scored the step: that is not a score of 0."""
     source: str
     """The heuristic that fired, `judge`, or `unscored`."""
+    reward: float = 0.0
+    """This step's share of the episode's `step_quality` and `efficiency`."""
 
 
 class Score(Record):
@@ -134,3 +144,7 @@ class Group:
 
     episodes: tuple[Episode, ...]
     scores: tuple[Score, ...]
+
+    @property
+    def has_mixed_outcomes(self) -> bool:
+        return {True, False} <= {score.correct for score in self.scores}

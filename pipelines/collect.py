@@ -1,0 +1,53 @@
+"""Collect: sample a group of episodes for each task."""
+
+from itertools import cycle, islice
+
+from plangrad.config import CollectConfig
+from plangrad.lm.model import load_chat
+from plangrad.pipelines.cli import launch
+from plangrad.pipelines.context import Context, Facts
+from plangrad.pipelines.plan import Job
+from plangrad.records import Task
+from plangrad.rollout.readers import read_tasks
+from plangrad.store import scored_shards
+
+
+def choose_tasks(
+    tasks: list[Task], varied: list[Task], config: CollectConfig, round_number: int
+) -> list[Task]:
+    """Tasks that still vary, up to their share, and then the next ones in the file."""
+    wanted = min(config.tasks or len(tasks), len(tasks))
+    places = round(config.revisit * wanted)
+    chosen = {task.id: task for task in varied[:places]}
+    first = (wanted + (round_number - 2) * (wanted - places)) if round_number > 1 else 0
+    for task in islice(cycle(tasks), first % len(tasks), None):
+        if len(chosen) == wanted:
+            break
+        chosen.setdefault(task.id, task)
+    return list(chosen.values())
+
+
+def execute(context: Context, job: Job) -> Facts:
+    config = context.config
+    varied = [
+        group.episodes[0].task
+        for scores in job.inputs("score")
+        for shard in scored_shards(scores.needs[0].folder, scores.folder)
+        for group in shard.groups()
+        if group.has_mixed_outcomes
+    ]
+    # Newest first: otherwise the same few tasks would be revisited in every round.
+    tasks = choose_tasks(read_tasks(config.tasks.train), varied[::-1], config.collect, job.round)
+    samples = range(config.collect.group_size)
+    groups = [{f"s{config.seed}/r{job.round}/{t.id}/{n}": t for n in samples} for t in tasks]
+    context.roll_out(job.policy, groups, config.collect.temperature, job.folder)
+    return {
+        "tasks": len(tasks),
+        "episodes": len(tasks) * len(samples),
+        "policy": job.policy.identity,
+        "tokenizer": load_chat(job.policy.model).identity,
+    }
+
+
+if __name__ == "__main__":
+    launch("collect")

@@ -1,0 +1,70 @@
+"""`--dry-run`: the resolved config, a prompt and the work ahead. Nothing is written."""
+
+import sys
+from contextlib import closing
+
+from ruamel.yaml import YAML
+
+from plangrad.config import Config
+from plangrad.console import printable
+from plangrad.eval.table import markdown_table
+from plangrad.pipelines import outputs
+from plangrad.pipelines.plan import Job
+from plangrad.pipelines.preflight import check_inputs
+from plangrad.pipelines.run import jobs_for
+from plangrad.rollout.readers import read_demonstrations, read_tasks
+
+
+def dry_run(command: str, config: Config) -> None:
+    wanted, involved = jobs_for(command, config)
+    check_inputs(config, wanted)
+    print("# Config")
+    YAML().dump(config.model_dump(mode="json"), sys.stdout)
+    print(f"\n# Prompt\n{printable(_first_prompt(config))}\n# Work")
+    rows = [[str(job.folder), _state(job, config), _work(job, config)] for job in involved]
+    print(printable(markdown_table([["output", "state", "work"], *rows])))
+
+
+def _first_prompt(config: Config) -> str:
+    from plangrad.lm.model import load_chat
+    from plangrad.rollout.memory import Memory, prompt_format
+    from plangrad.rollout.toolbox import build_executor
+
+    with closing(build_executor(config.tools)) as executor:
+        prompt = prompt_format(config.agent, executor)
+    memory = Memory(read_tasks(config.tasks.train)[0].query)
+    return load_chat(config.model.name).render(prompt.messages(memory))
+
+
+def _state(job: Job, config: Config) -> str:
+    state = outputs.state(job)
+    if state == "stale":
+        return f"stale: {outputs.why_stale(job)}"
+    twin = state != "done" and outputs.find_twin(job, config)
+    return f"to copy from {twin}" if twin else state
+
+
+def _work(job: Job, config: Config) -> str:
+    turns = f"of up to {config.agent.max_turns} turns"
+    if job.stage == "warmstart" and (path := config.warmstart.demonstrations):
+        count = len(read_demonstrations(path)[: config.warmstart.limit])
+        return f"{count} demonstrations × {config.warmstart.epochs} epochs"
+    if job.stage == "collect":
+        count, size = (
+            len(read_tasks(config.tasks.train)[: config.collect.tasks]),
+            config.collect.group_size,
+        )
+        return f"{count} tasks × {size} = {count * size} episodes {turns}"
+    if job.stage == "eval":
+        count = len(read_tasks(getattr(config.eval, job.label[1]))[: config.eval.limit])
+        return f"{count} episodes {turns}"
+    if job.stage == "select" and config.tasks.dev and config.candidates > 1:
+        return (
+            f"up to {config.candidates} checkpoints × {len(read_tasks(config.tasks.dev))} episodes"
+        )
+    return {
+        "score": f"heuristics, then {config.score.judge or 'no judge'}",
+        "train": f"{config.train.algorithm}, {config.train.epochs} epochs",
+        "select": "take the last checkpoint",
+        "export": "adapter and merged model",
+    }[job.stage]

@@ -1,0 +1,122 @@
+"""The run folder: which outputs are finished or stale, and who may write to it."""
+
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock, Timeout
+
+from plangrad import processes
+from plangrad.config import Config
+from plangrad.console import say
+from plangrad.errors import UserError
+from plangrad.manifest import MANIFEST, Manifest, finished_manifest, read_manifest
+from plangrad.pipelines.plan import Job
+
+State = Literal["to do", "started", "done", "stale"]
+
+
+def scratch_folder(out: Path, job: Job) -> Path:
+    """For checkpoints and other work in progress. It goes once the job is finished."""
+    return out / "scratch" / f"{job.stage}-{job.fingerprint}"
+
+
+def state(job: Job) -> State:
+    manifest = read_manifest(job.folder)
+    has_content = any(not path.name.startswith((".", MANIFEST)) for path in job.folder.glob("*"))
+    if manifest is None or manifest.fingerprint != job.fingerprint:
+        return "stale" if has_content else "to do"
+    return "done" if manifest.complete else "started"
+
+
+def why_stale(job: Job) -> str:
+    manifest = read_manifest(job.folder)
+    if manifest is None:
+        return "it has no manifest"
+    then, now = manifest.settings, job.settings
+
+    def shown(settings: dict[str, object], key: str) -> str:
+        return json.dumps(settings[key]) if key in settings else "the default"
+
+    changed = [key for key in sorted(then | now) if shown(then, key) != shown(now, key)]
+    reasons = [f"{k} was {shown(then, k)}, now {shown(now, k)}" for k in changed if k != "inputs"]
+    return ", ".join(reasons) or "its inputs changed"
+
+
+def set_aside(path: Path, out: Path) -> Path:
+    """Move an output under `replaced/`, where nothing reads or overwrites it."""
+    places = (out / "replaced" / str(n) / path.relative_to(out) for n in count(1))
+    target = next(place for place in places if not place.exists())
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return path.rename(target)
+
+
+def clear_stale(jobs: Sequence[Job], out: Path, redo: bool) -> None:
+    stale = [job for job in jobs if state(job) == "stale"]
+    if stale and not redo:
+        first, *others = stale
+        also = f"; so are {', '.join(str(j.folder.relative_to(out)) for j in others)}"
+        raise UserError(
+            f"{first.folder} is stale ({why_stale(first)}){also if others else ''}. "
+            "Choose another out=, or add --redo to move them aside"
+        )
+    for job in stale:
+        say(f"{job.folder} is stale ({why_stale(job)}): moved to {set_aside(job.folder, out)}")
+
+
+def begin(job: Job, config: Config) -> Manifest:
+    resolved = config.model_dump(mode="json")
+    return Manifest(kind=job.stage, settings=job.settings, config=resolved).write(job.folder)
+
+
+def find_twin(job: Job, config: Config) -> Path | None:
+    """A finished output with the same settings, in a run that the config offers for reuse."""
+    runs = [*config.reuse]
+    for source in config.train.episodes:
+        runs += [path for path in (source, *source.resolve().parents[:2]) if _is_run(path)][:1]
+    for run in runs:
+        for pattern in ("*", "round-*/*", "eval/*"):
+            for folder in sorted(run.glob(pattern)):
+                manifest = read_manifest(folder)
+                if manifest and manifest.complete and manifest.fingerprint == job.fingerprint:
+                    return folder
+    return None
+
+
+def copy_twin(twin: Path, job: Job, config: Config) -> None:
+    finished_manifest(twin).verify(twin)
+    staging = scratch_folder(config.out, job)
+    shutil.rmtree(staging, ignore_errors=True)
+    shutil.copytree(twin, staging)
+    shutil.rmtree(job.folder, ignore_errors=True)
+    job.folder.parent.mkdir(parents=True, exist_ok=True)
+    staging.rename(job.folder)
+
+
+def _is_run(folder: Path) -> bool:
+    return (folder / "round-1").is_dir()
+
+
+@contextmanager
+def exclusive(out: Path) -> Iterator[None]:
+    """The operating system drops the lock with the process, so a kill leaves none behind."""
+    lock = FileLock(out / ".lock", timeout=0)
+
+    def acquire() -> None:
+        try:
+            out.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout as error:
+            raise UserError(f"{out} is in use by another plangrad job") from error
+        except OSError as error:
+            raise UserError(f"out: cannot write to {out}: {error.strerror}") from error
+
+    processes.on_main(acquire)
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,182 @@
+"""The jobs of a run, in order, worked out from the config alone.
+
+A job's settings hold all that its output depends on, its inputs' fingerprints included. That is
+how a rerun knows what is finished and what is stale before it runs anything.
+"""
+
+from dataclasses import dataclass, field
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from plangrad.checkpoints import Checkpoint, find_adapter, find_checkpoint, model_identity
+from plangrad.config import Config
+from plangrad.config_loader import FIELDS
+from plangrad.errors import UserError
+from plangrad.files import digest, file_digest
+from plangrad.manifest import finished_manifest, read_manifest
+
+# They change speed and memory, so they may change between attempts at one job.
+TUNING_KEYS = {
+    "model.max_tokens",
+    "model.activation_checkpointing",
+    "agent.concurrency",
+    "train.save_every",
+}
+# These name inputs, which enter the settings by their fingerprints.
+INPUT_KEYS = {"model.adapter", "train.episodes", "collect.revisit"}
+FILE_KEYS = {"tasks.train", "tasks.dev", "tools.corpus", "warmstart.demonstrations"}
+MODEL_KEYS = {"model.name", "score.judge", "agent.generator_model"}
+ACTING = ("model.name", "model.dtype", "tools", "agent", "shard_tasks")
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    stage: str
+    folder: Path
+    settings: dict[str, Any]
+    needs: tuple["Job", ...] = ()
+    policy: Checkpoint = field(default=Checkpoint(""))
+    """The policy that the job acts with, or starts from."""
+    round: int = 0
+    label: tuple[str, str] = ("", "")
+    """For an evaluation: the checkpoint's name, and the set's."""
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([self.stage, self.settings])
+
+    def inputs(self, stage: str) -> list["Job"]:
+        return [job for job in self.needs if job.stage == stage]
+
+
+def settings_of(config: Config, *prefixes: str) -> dict[str, Any]:
+    """Values that differ from the default, so that a new key leaves old outputs valid."""
+    values = config.model_dump(mode="json")
+    defaults, settings = Config(), {}
+    for key in FIELDS.keys() - TUNING_KEYS - INPUT_KEYS:
+        section, _, name = key.rpartition(".")
+        value = attrgetter(key)(config)
+        if key not in prefixes and section not in prefixes:
+            continue
+        if value and key in FILE_KEYS:
+            settings[key] = f"file {file_digest(value)[:16]}"
+        elif value and key in MODEL_KEYS:
+            settings[key] = model_identity(value)
+        elif value != attrgetter(key)(defaults):
+            settings[key] = values[section][name] if section else values[name]
+    return dict(sorted(settings.items()))
+
+
+def starting_policy(config: Config) -> Checkpoint:
+    """What the warm start begins from, or else RL."""
+    adapter = config.model.adapter
+    return Checkpoint(config.model.name, adapter and find_adapter(adapter))
+
+
+def reference_policy(config: Config, job: Job) -> Checkpoint:
+    if config.train.reference == "round":
+        return job.policy
+    if config.warmstart.demonstrations:
+        return Checkpoint(config.model.name, config.out / "warmstart" / "adapter")
+    return starting_policy(config)
+
+
+def plan(config: Config) -> list[Job]:
+    return _Planner(config).jobs
+
+
+class _Planner:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.jobs: list[Job] = []
+        self.start = starting_policy(config)
+        warmstart = self._warmstart() if config.warmstart.demonstrations else None
+        final = self._select(self._rounds(warmstart))
+        if config.eval.checkpoint:
+            self._evaluate("final", None, find_checkpoint(config.eval.checkpoint))
+        else:
+            self._evaluate("base", None, self.start)
+            for name, job in (("warmstart", warmstart), ("final", final)):
+                if job:
+                    self._evaluate(name, job, self._result(job))
+        settings = settings_of(config, "export", "tools", "agent")
+        self._add("export", "export", settings, [final], policy=self._result(final))
+
+    def _result(self, job: Job | None) -> Checkpoint:
+        return Checkpoint(self.config.model.name, job.folder / "adapter") if job else self.start
+
+    def _add(
+        self, stage: str, name: str, settings: dict[str, Any], needs: list[Any], **details: Any
+    ) -> Job:
+        inputs = tuple(job for job in needs if job)
+        settings = settings | {"inputs": [job.fingerprint for job in inputs]}
+        policy = details.get("policy")
+        if policy and policy.adapter and not any(j.folder == policy.adapter.parent for j in inputs):
+            settings["adapter"] = policy.identity
+        name = name.format(fingerprint=digest([stage, settings])[:6])
+        self.jobs.append(Job(stage, self.config.out / name, settings, inputs, **details))
+        return self.jobs[-1]
+
+    def _warmstart(self) -> Job:
+        settings = settings_of(self.config, "seed", "model", "tools", "agent", "warmstart")
+        return self._add("warmstart", "warmstart", settings, [], policy=self.start)
+
+    def _rounds(self, warmstart: Job | None) -> list[Job]:
+        config = self.config
+        scored: list[list[Job]] = []
+        trained: list[Job] = []
+        for number in range(1, config.rounds + 1):
+            learner = trained[-1] if trained else warmstart
+            details = {"policy": self._result(learner), "round": number}
+            if number == 1 and config.train.episodes:
+                collections = [job for run in config.train.episodes for job in _collections(run)]
+                names = [f"round-1/scores-{n}" for n in range(1, len(collections) + 1)]
+            else:
+                settings = settings_of(config, "seed", "tasks.train", "collect", *ACTING)
+                revisited = scored[-1] if scored and config.collect.revisit else []
+                settings |= {"round": number}
+                settings |= {"collect.revisit": config.collect.revisit} if revisited else {}
+                needs = [learner, *revisited]
+                name = f"round-{number}/episodes"
+                collections = [self._add("collect", name, settings, needs, **details)]
+                names = [f"round-{number}/scores"]
+            settings = settings_of(config, "score", "model.dtype")
+            scored.append(
+                [
+                    self._add("score", name, settings, [collection], round=number)
+                    for name, collection in zip(names, collections, strict=True)
+                ]
+            )
+            data = [job for jobs in scored[-config.train.replay_rounds - 1 :] for job in jobs]
+            keys = ("seed", "model", "train", *(["rounds"] if config.train.decay else []))
+            settings = settings_of(config, *keys)
+            name = f"round-{number}/train"
+            trained.append(self._add("train", name, settings, [learner, *data], **details))
+        return trained
+
+    def _select(self, trained: list[Job]) -> Job:
+        keys = ("tasks.dev", "eval.candidates", *ACTING) if self.config.candidates > 1 else ()
+        return self._add("select", "final", settings_of(self.config, *keys), trained)
+
+    def _evaluate(self, name: str, source: Job | None, policy: Checkpoint) -> None:
+        for split in ("suite", "heldout"):
+            if path := getattr(self.config.eval, split):
+                settings = settings_of(self.config, "eval.limit", *ACTING)
+                settings |= {"tasks": file_digest(path), "model.name": model_identity(policy.model)}
+                # Named by content, so that an evaluation on other tasks replaces nothing.
+                folder = f"eval/{name}-{split}-{{fingerprint}}"
+                self._add("eval", folder, settings, [source], policy=policy, label=(name, split))
+
+
+def _collections(folder: Path) -> list[Job]:
+    """Stand-ins for the finished collections of another run."""
+    rounds = sorted(folder.glob("round-*/episodes"), key=lambda path: (len(str(path)), path))
+    found = [
+        path
+        for path in (folder, folder / "episodes", *rounds)
+        if (manifest := read_manifest(path)) and manifest.kind == "collect"
+    ]
+    if not found:
+        raise UserError(f"train.episodes: {folder} holds no collected episodes")
+    return [Job("collect", path, finished_manifest(path).settings) for path in found]

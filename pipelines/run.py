@@ -1,0 +1,151 @@
+"""Runs the jobs of one stage, or of all of them, skipping those that are finished."""
+
+import shutil
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from plangrad import processes
+from plangrad.config import Config
+from plangrad.console import say
+from plangrad.errors import UserError
+from plangrad.manifest import finished_manifest
+from plangrad.pipelines import outputs
+from plangrad.pipelines.cli import launch
+from plangrad.pipelines.plan import Job, plan
+from plangrad.pipelines.preflight import check_inputs
+from plangrad.tracking import Tracker
+
+if TYPE_CHECKING:
+    from plangrad.pipelines.context import Context
+
+HEADLINES = {
+    "warmstart": "{examples} examples, {updates} updates",
+    "collect": "{episodes} episodes of {tasks} tasks",
+    "score": "reward {reward:.2f}, accuracy {accuracy:.0%}",
+    "train": "{updates} updates",
+    "select": "the final checkpoint is {chosen}",
+    "eval": "{correct} of {total} correct",
+    "export": "adapter and merged model reload as trained",
+}
+
+
+def with_inputs(jobs: Sequence[Job], wanted: Sequence[Job]) -> list[Job]:
+    """`wanted`, and all of `jobs` that they build on, in order."""
+    found = set(wanted)
+    for job in reversed(jobs):
+        if job in found:
+            found.update(job.needs)
+    return [job for job in jobs if job in found]
+
+
+def jobs_for(command: str, config: Config) -> tuple[list[Job], list[Job]]:
+    """The jobs that a command asks for; and those with all that they build on."""
+    jobs = plan(config)
+    wanted = [job for job in jobs if command in ("run", job.stage)]
+    if not wanted:
+        cause = {
+            "warmstart": "warmstart.demonstrations is not set",
+            "collect": "train.episodes takes the place of a collection",
+            "eval": "neither eval.suite nor eval.heldout is set",
+        }
+        raise UserError(f"nothing to do: {cause[command]}")
+    involved = with_inputs(jobs, wanted)
+    return [job for job in involved if job in wanted or job.stage == "select"], involved
+
+
+def run(command: str, config: Config, *, redo: bool = False) -> None:
+    wanted, involved = jobs_for(command, config)
+    check_inputs(config, wanted)
+    with outputs.exclusive(config.out), closing(_Runner(command, config)) as runner:
+        processes.on_main(lambda: outputs.clear_stale(involved, config.out, redo))
+        waiting = [job for job in involved if not runner.finish(job, may_run=job in wanted)]
+        _explain_waiting(wanted, waiting)
+        evaluations = [job for job in wanted if job.stage == "eval"]
+        if evaluations:
+            from plangrad.pipelines.results import report
+
+            processes.on_main(lambda: report(evaluations, config.out))
+        if runner.outages:
+            raise UserError(f"{runner.outages} evaluations met an outage: run again to retry them")
+
+
+def _explain_waiting(wanted: Sequence[Job], waiting: Sequence[Job]) -> None:
+    blocked = [job for job in wanted if job in waiting]
+    if blocked:
+        first = waiting[0]
+        message = f"{blocked[0].folder} needs {first.folder}: run `plangrad {first.stage}` first"
+        if len(blocked) == len(wanted):
+            raise UserError(message)
+        say(message)
+
+
+class _Runner:
+    def __init__(self, command: str, config: Config) -> None:
+        self._config = config
+        self._tracker = Tracker(config, command)
+        self._context: Context | None = None
+        self.outages = 0
+
+    def finish(self, job: Job, *, may_run: bool) -> bool:
+        """Get a job finished, by the cheapest means. False if it has to wait."""
+        config, name = self._config, job.folder.relative_to(self._config.out).as_posix()
+        if processes.on_main(lambda: outputs.state(job)) == "done":
+            if may_run:
+                processes.on_main(partial(self._verify, [job]))
+                say(f"{name}: already done")
+        elif twin := processes.on_main(lambda: outputs.find_twin(job, config)):
+            processes.on_main(lambda: outputs.copy_twin(twin, job, config))
+            say(f"{name}: copied from {twin}")
+        elif may_run and all(outputs.state(other) == "done" for other in job.needs):
+            facts = self._execute(job)
+            say(f"{name}: {_headline(job.stage, facts)} ({facts['seconds']:.0f} s)")
+        else:
+            return False
+        scratch = outputs.scratch_folder(config.out, job)
+        processes.on_main(lambda: shutil.rmtree(scratch, ignore_errors=True))
+        return True
+
+    def _execute(self, job: Job) -> dict[str, Any]:
+        if self._context is None:
+            from plangrad.lm.runtime import set_up_libraries
+
+            set_up_libraries()
+            from plangrad.pipelines.context import Context
+
+            self._context = Context(self._config, self._tracker)
+        episodes = [other for scores in job.inputs("score") for other in scores.needs]
+        processes.on_main(partial(self._verify, [*job.needs, *episodes]))
+        manifest = processes.on_main(lambda: outputs.begin(job, self._config))
+        started = time.monotonic()
+        stage = import_module(f"plangrad.pipelines.{job.stage}")
+        facts: dict[str, Any] = stage.execute(self._context, job)
+        facts["seconds"] = round(time.monotonic() - started, 1)
+        errors = facts.get("errors", 0)
+        self.outages += errors
+        processes.on_main(lambda: manifest.seal(job.folder, facts, complete=not errors))
+        return facts
+
+    @staticmethod
+    def _verify(jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            finished_manifest(job.folder).verify(job.folder)
+
+    def close(self) -> None:
+        if self._context:
+            self._context.close()
+        self._tracker.close()
+
+
+def _headline(stage: str, facts: dict[str, Any]) -> str:
+    try:
+        return HEADLINES[stage].format(**facts)
+    except KeyError:
+        return "done"
+
+
+if __name__ == "__main__":
+    launch("run")

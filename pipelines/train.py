@@ -1,0 +1,73 @@
+"""Train: learn from stored episodes and scores. No tool and no judge is called."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from plangrad.console import say
+from plangrad.lm.model import context_length, load_chat
+from plangrad.manifest import finished_manifest
+from plangrad.pipelines.cli import launch
+from plangrad.pipelines.context import Context, Facts
+from plangrad.pipelines.outputs import scratch_folder
+from plangrad.pipelines.plan import Job, reference_policy
+from plangrad.store import scored_shards
+from plangrad.train.harness import Harness
+from plangrad.train.reinforce import reinforce
+from plangrad.train.trajectories import Collection, TrainingData
+
+
+def execute(context: Context, job: Job) -> Facts:
+    config, settings = context.config, context.config.train
+    reference = reference_policy(config, job)
+    data = TrainingData(
+        collections=[_collection(context, scores) for scores in job.inputs("score")],
+        max_step_tokens=min(settings.max_step_tokens, context_length(config.model.name)),
+        seed=f"{config.seed}/{job.round}",
+        start_policy=job.policy.identity,
+        reference_policy=reference.identity,
+    )
+    earlier = sum(finished_manifest(j.folder).facts["last_step"] for j in job.inputs("train"))
+
+    def log(step: int, metrics: Mapping[str, float]) -> None:
+        context.tracker.log("train", earlier + step, {**metrics, "round": job.round})
+
+    context.free_planner()
+    scratch = scratch_folder(config.out, job)
+    harness = Harness(config, context.name(job), scratch, log, keep=config.candidates)
+    if settings.algorithm in ("grpo", "ppo"):
+        first, last = (1 - settings.decay * n / config.rounds for n in (job.round - 1, job.round))
+        facts = reinforce(harness, data, job.policy, reference, (first, last), job.folder)
+    else:
+        # TRL takes seconds to import, and RL does not need it.
+        from plangrad.train.imitation import best_episodes, imitate, preferences
+
+        counts: Counter[str] = Counter()
+        groups = data.groups(counts)
+        if settings.algorithm == "dpo":
+            rows = preferences(groups, settings.min_spread, load_chat(config.model.name))
+        else:
+            rows = best_episodes(groups)
+        facts = imitate(harness, rows, settings, job.policy, job.folder) | counts
+    if dropped := facts.get("overlong_steps"):
+        say(f"{harness.name}: dropped {dropped} steps of over {data.max_step_tokens} tokens")
+    facts["last_step"] = earlier + facts.pop("logged")
+    tallies = ("groups", "flat_groups", "overlong_steps", "unscored_episodes", "updates")
+    context.tracker.log("round", job.round, {name: facts.get(name, 0) for name in tallies})
+    return facts
+
+
+def _collection(context: Context, scores: Job) -> Collection:
+    episodes = scores.needs[0].folder
+    shards, facts = scored_shards(episodes, scores.folder), finished_manifest(episodes).facts
+    chat = load_chat(context.config.model.name)
+    if facts["tokenizer"] == chat.identity:
+        return Collection(shards, facts["policy"])
+    say(
+        f"{episodes} has no token ids for this model: its text is tokenised again, and log-probs "
+        "are recomputed under the starting policy"
+    )
+    return Collection(shards, None, lambda episode: context.environment.tokenised(episode, chat))
+
+
+if __name__ == "__main__":
+    launch("train")

@@ -1,0 +1,41 @@
+"""Warm start: replay demonstrations with the real tools, and imitate them."""
+
+from functools import partial
+
+from plangrad.console import say
+from plangrad.errors import UserError
+from plangrad.lm.model import load_chat
+from plangrad.pipelines.cli import launch
+from plangrad.pipelines.context import Context, Facts
+from plangrad.pipelines.outputs import scratch_folder
+from plangrad.pipelines.plan import Job
+from plangrad.rollout.readers import read_demonstrations
+from plangrad.train.harness import Harness
+from plangrad.train.imitation import imitate, masked_sequences
+
+
+def execute(context: Context, job: Job) -> Facts:
+    config, environment = context.config, context.environment
+    path = config.warmstart.demonstrations
+    assert path is not None
+    chat = load_chat(config.model.name)
+    rows = []
+    for episode in environment.replay(read_demonstrations(path)[: config.warmstart.limit]):
+        place = f"{path}, demonstration {episode.id}"
+        if not episode.steps[-1].is_final:
+            raise UserError(f"{place}: the agent's turns or patience ran out before its answer")
+        for call in (call for step in episode.steps for call in step.calls):
+            if call.tool not in environment.executor.tools:
+                raise UserError(f"{place}: {call.tool} is not among tools.enabled")
+            if not call.result.ok:
+                say(f"{place}: {call.tool} failed ({call.result.error}); it is taught as it is")
+        steps = environment.tokenised(episode, chat).steps
+        rows += masked_sequences([step.sample for step in steps if step.sample])
+    context.free_planner()
+    log = partial(context.tracker.log, "warmstart")
+    harness = Harness(config, context.name(job), scratch_folder(config.out, job), log, keep=1)
+    return imitate(harness, rows, config.warmstart, job.policy, job.folder)
+
+
+if __name__ == "__main__":
+    launch("warmstart")

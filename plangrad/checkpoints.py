@@ -1,0 +1,72 @@
+"""Naming a policy: a base model with at most one adapter."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from plangrad.errors import UserError
+from plangrad.files import atomic, digest, file_digest
+
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+CRITIC_WEIGHTS = "critic.safetensors"
+ADAPTER_PLACES = (".", "adapter", "final/adapter", "export/adapter")
+
+
+class Checkpoint(NamedTuple):
+    model: str
+    adapter: Path | None = None
+
+    @property
+    def identity(self) -> str:
+        """Equal for equal weights, wherever the adapter is kept."""
+        weights = self.adapter and file_digest(self.adapter / ADAPTER_WEIGHTS)
+        return digest([model_identity(self.model), weights])
+
+
+def model_identity(name: str) -> str:
+    """A Hub model's name, or a fingerprint of a folder that is quick even for large weights."""
+    if not Path(name).is_dir():
+        return name
+    parts = []
+    for path in sorted(Path(name).glob("*.safetensors")) + sorted(Path(name).glob("*.json")):
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            for sixteenth in range(16):
+                file.seek(size * sixteenth // 16)
+                parts.append([path.name, size, file.read(1024).hex()])
+    return digest(parts)
+
+
+def copy_adapter(source: Path, target: Path) -> None:
+    """With its critic, if it has one."""
+    target.mkdir(parents=True, exist_ok=True)
+    for name in (ADAPTER_WEIGHTS, CRITIC_WEIGHTS, ADAPTER_CONFIG):
+        if (source / name).is_file():
+            with atomic(target / name) as temporary:
+                shutil.copyfile(source / name, temporary)
+
+
+def find_adapter(folder: Path) -> Path:
+    """The adapter that an adapter's, a stage's, an export's or a run's folder stands for."""
+    for place in ADAPTER_PLACES:
+        if (folder / place / ADAPTER_CONFIG).is_file():
+            return folder / place
+    raise UserError(
+        f"{folder}: holds no finished adapter" if folder.exists() else f"{folder}: no such folder"
+    )
+
+
+def find_checkpoint(name: str) -> Checkpoint:
+    """What a user means by `name`: an adapter on its own base, or else a whole model."""
+    folder = Path(name).expanduser()
+    may_be_on_the_hub = not folder.exists() and len(folder.parts) <= 2 and name[:1].isalnum()
+    if may_be_on_the_hub or (folder / "config.json").is_file():
+        return Checkpoint(name)
+    adapter = find_adapter(folder)
+    try:
+        base = json.loads((adapter / ADAPTER_CONFIG).read_bytes())["base_model_name_or_path"]
+    except (ValueError, KeyError) as error:
+        raise UserError(f"{adapter / ADAPTER_CONFIG} is damaged") from error
+    return Checkpoint(base, adapter)

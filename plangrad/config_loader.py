@@ -1,0 +1,167 @@
+"""Builds a config from layers: defaults < `extends` < the file < dotted overrides."""
+
+import difflib
+import json
+import reprlib
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from plangrad.config import CONDITIONS, SHIPPED, Config
+from plangrad.errors import UserError, first_line
+from plangrad.textfile import read_text
+
+MAX_CONFIG_CHARS = 100_000
+
+
+class Setting(NamedTuple):
+    value: Any
+    origin: str
+
+
+Layer = dict[str, Setting]
+
+
+def leaves(model: type[BaseModel] = Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Every dotted key, with its pydantic field."""
+    for name, field in model.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            yield from leaves(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+FIELDS = dict(leaves())
+SECTIONS = {key.partition(".")[0] for key in FIELDS if "." in key}
+TEXT_KEYS = {"out", "model.name", "agent.instructions", "agent.answer_template", "track.project"}
+
+
+def recipes() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.yaml"))
+
+
+def load_config(source: str | None, overrides: Sequence[str] = ()) -> Config:
+    """`source` is a YAML or JSON file, the name of a shipped recipe, or None for the defaults."""
+    layers = []
+    if source is not None:
+        out = Setting(Path("runs") / Path(source).stem, source)
+        layers = [{"out": out}, *_file_layers(source, Path(), ())]
+    settings: Layer = {}
+    for layer in [*layers, _override_layer(overrides)]:
+        _check_keys(layer)
+        settings = _merge(settings, layer)
+    config = _validate(settings)
+    _check_conditions(config, settings)
+    return config
+
+
+def _merge(earlier: Layer, layer: Layer) -> Layer:
+    """A layer that changes course, say to another algorithm, retires what served the old one."""
+    if "train.episodes" in layer and layer["train.episodes"].value:
+        layer = {"rounds": Setting(1, layer["train.episodes"].origin)} | layer
+    retired = {
+        key
+        for switch, test, keys in CONDITIONS
+        if switch in layer and not test(layer[switch].value)
+        for key in keys
+    }
+    return {key: setting for key, setting in earlier.items() if key not in retired} | layer
+
+
+def _file_layers(source: str, beside: Path, chain: tuple[Path, ...]) -> list[Layer]:
+    path = beside / Path(source).expanduser()
+    if source in recipes():
+        path = SHIPPED / f"{source}.yaml"
+    elif not path.exists():
+        raise UserError(f"{path}: no such file or recipe (recipes: {', '.join(recipes())})")
+    if path.resolve() in chain:
+        raise UserError(f"{path}: extends itself")
+    text = read_text(path)
+    if len(text) > MAX_CONFIG_CHARS:
+        raise UserError(f"{path}: a config has at most {MAX_CONFIG_CHARS:,} characters")
+    document = _parse(text, str(path), as_json=path.suffix.lower() == ".json") or {}
+    if not isinstance(document, dict):
+        raise UserError(f"{path}: a config is a mapping of keys to values")
+    parent = document.pop("extends", None)
+    layers = _file_layers(str(parent), path.parent, (*chain, path.resolve())) if parent else []
+    return [*layers, _flatten(document, str(path))]
+
+
+def _override_layer(overrides: Sequence[str]) -> Layer:
+    layer: Layer = {}
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals:
+            raise UserError(f"command line: {override!r} is not of the form key=value")
+        value = text if key in TEXT_KEYS else _parse(text, f"command line: {key}")
+        layer |= _flatten({key: value}, "command line")
+    return layer
+
+
+def _parse(text: str, origin: str, *, as_json: bool = False) -> Any:
+    try:
+        return json.loads(text) if as_json else YAML(typ="safe", pure=True).load(text)
+    except json.JSONDecodeError as error:
+        raise UserError(f"{origin}, line {error.lineno}: {error.msg}") from error
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f", line {mark.line + 1}" if mark else ""
+        cause = getattr(error, "problem", None) or first_line(error)
+        raise UserError(f"{origin}{place}: {cause}") from error
+    except (RecursionError, ValueError) as error:
+        raise UserError(f"{origin}: {first_line(error)}") from error
+
+
+def _flatten(document: dict[Any, Any], origin: str) -> Layer:
+    layer: Layer = {}
+    for key, value in document.items():
+        if key not in SECTIONS:
+            layer[str(key)] = Setting(value, origin)
+        elif isinstance(value, dict):
+            layer |= {f"{key}.{name}": Setting(item, origin) for name, item in value.items()}
+        elif value is not None:
+            example = next(name for name in FIELDS if name.startswith(f"{key}."))
+            raise UserError(f"{origin}: {key} is a section; set its keys, such as {example}")
+    return layer
+
+
+def _check_keys(layer: Layer) -> None:
+    for key, (_, origin) in layer.items():
+        if key not in FIELDS:
+            misplaced = [name for name in FIELDS if name.split(".")[-1] == key.split(".")[-1]]
+            nearest = difflib.get_close_matches(key, misplaced or [*FIELDS, *SECTIONS], 1, 0)[0]
+            raise UserError(f"{origin}: unknown key {key}; did you mean {nearest}?")
+
+
+def _validate(settings: Layer) -> Config:
+    nested: dict[str, Any] = {}
+    for key, (value, _) in settings.items():
+        if isinstance(value, str) and isinstance(FIELDS[key].default, tuple):
+            value = [value]
+        section, _, name = key.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[name] = value
+    try:
+        return Config.model_validate(nested)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        location = [str(part) for part in problem["loc"]]
+        key = ".".join(location[: 2 if location[0] in SECTIONS else 1])
+        cause = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        found = reprlib.repr(problem["input"])
+        raise UserError(f"{settings[key].origin}: {key} is {found}: {cause}") from error
+
+
+def _check_conditions(config: Config, settings: Layer) -> None:
+    defaults = Config()
+    for switch, test, keys in CONDITIONS:
+        value = attrgetter(switch)(config)
+        for key in () if test(value) else keys:
+            if attrgetter(key)(config) != attrgetter(key)(defaults):
+                shown = json.dumps(value, default=str)
+                raise UserError(
+                    f"{settings[key].origin}: {key} cannot apply while {switch} is {shown}"
+                )

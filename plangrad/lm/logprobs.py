@@ -1,0 +1,107 @@
+"""Log-probs of given tokens, and the packing of sequences into passes of bounded size."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from plangrad.lm.forward import Span, run_padded, run_tree
+from plangrad.lm.tree import shared_length
+from plangrad.records import Sample
+
+CPU_CHUNK_ROWS = 16  # A few rows of the vocabulary at a time stay in the processor's cache.
+GPU_CHUNK_ROWS = 1024
+
+
+class TokenScores(NamedTuple):
+    """One entry for each sampled token, sample after sample."""
+
+    logprobs: Tensor
+    entropy: Tensor
+    rows: Tensor
+    """The row of the vocabulary projection that predicted the token."""
+
+
+def _chunks(logits: Tensor, rows: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """Slices of the logits' rows, each with the indices of the tokens that it predicts."""
+    size = CPU_CHUNK_ROWS if logits.device.type == "cpu" else GPU_CHUNK_ROWS
+    for start in range(0, len(logits), size):
+        yield slice(start, start + size), ((rows >= start) & (rows < start + size)).nonzero()[:, 0]
+
+
+class _ChosenLogprobs(torch.autograd.Function):
+    """log_softmax(logits / temperature)[rows, tokens] in fp32, with no copy of the logits.
+
+    logits [R, V], rows [T], tokens [T] -> log-probs [T], entropy [T].
+    """
+
+    @staticmethod
+    def forward(
+        context: Any, logits: Tensor, rows: Tensor, tokens: Tensor, temperature: float
+    ) -> tuple[Tensor, Tensor]:
+        chosen = torch.empty(len(rows), device=logits.device)
+        entropy = torch.empty_like(chosen)
+        for chunk, inside in _chunks(logits, rows):
+            logprobs = (logits[chunk].float() / temperature).log_softmax(-1)
+            local_rows = rows[inside] - chunk.start
+            chosen[inside] = logprobs[local_rows, tokens[inside]]
+            entropy[inside] = -logprobs.exp().mul_(logprobs).nansum(-1)[local_rows]
+        context.save_for_backward(logits, rows, tokens)
+        context.temperature = temperature
+        context.mark_non_differentiable(entropy)
+        return chosen, entropy
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
+        logits, rows, tokens = context.saved_tensors
+        upstream = gradients[0] / context.temperature
+        row_total = upstream.new_zeros(len(logits)).index_add_(0, rows, upstream)
+        result = torch.empty_like(logits)
+        for chunk, inside in _chunks(logits, rows):
+            probabilities = (logits[chunk].float() / context.temperature).softmax(-1)
+            gradient = probabilities.mul_(-row_total[chunk, None])
+            # Added before any cast to bf16, which would round a likely token's 1 - p to nothing.
+            chosen = rows[inside] - chunk.start, tokens[inside]
+            result[chunk] = gradient.index_put_(chosen, upstream[inside], accumulate=True)
+        return result, None, None, None
+
+
+def _inputs(sample: Sample) -> tuple[int, ...]:
+    return sample.prompt_ids + sample.token_ids[:-1]
+
+
+def score_tokens(model: nn.Module, samples: Sequence[Sample], *, tree: bool) -> TokenScores:
+    """Score samples of one temperature in one pass, with gradients where they are enabled."""
+    (temperature,) = {sample.temperature or 1.0 for sample in samples}
+    spans = [Span(_inputs(sample), len(sample.token_ids)) for sample in samples]
+    logits, rows = (run_tree if tree else run_padded)(model, spans)
+    tokens = rows.new_tensor([token for sample in samples for token in sample.token_ids])
+    logprobs, entropy = _ChosenLogprobs.apply(logits, rows, tokens, temperature)
+    return TokenScores(logprobs, entropy, rows)
+
+
+def pack(samples: Sequence[Sample], max_tokens: int, *, tree: bool) -> Iterator[list[int]]:
+    """Indices of samples, in passes of one temperature that run at most `max_tokens` tokens.
+
+    A sample that is longer than that gets a pass to itself.
+    """
+    inputs = [_inputs(sample) for sample in samples]
+    order = sorted(range(len(samples)), key=lambda i: (samples[i].temperature, inputs[i]))
+    batch: list[int] = []
+    cost = width = 0
+    for index in order:
+        length = len(inputs[index])
+        if batch:
+            last = batch[-1]
+            width = max(width, length)
+            added = length - shared_length(inputs[last], inputs[index])
+            cost = cost + added if tree else width * (len(batch) + 1)
+            if cost > max_tokens or samples[index].temperature != samples[last].temperature:
+                yield batch
+                batch = []
+        if not batch:
+            cost = width = length
+        batch.append(index)
+    if batch:
+        yield batch

@@ -1,0 +1,152 @@
+"""Sampling with continuous batching, in which the prefix tree is the key-value cache."""
+
+import random
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from plangrad.lm.attention import Branch, KeyValueCache, TreeLayout
+from plangrad.lm.forward import Logits, Span, device_of, run_layout, run_padded
+from plangrad.lm.model import LanguageModel
+from plangrad.lm.tree import PrefixTree
+from plangrad.records import Finish, Sample
+
+GROWTH = 1.5
+
+
+@dataclass
+class _Request:
+    prompt: tuple[int, ...]
+    random: random.Random
+    path: list[int]
+    tokens: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+
+
+def draw(logits: Logits, uniforms: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
+    """Tokens [B] and their log-probs [B], by inverse CDF at `uniforms` [B]; 0 is greedy.
+
+    Each request brings its own random number, so its sample does not depend on its neighbours.
+    """
+    logprobs = (logits.values.float() / (temperature or 1.0)).log_softmax(-1)
+    if temperature == 0:
+        tokens = logprobs.argmax(-1)[logits.rows]
+    else:
+        cumulative = logprobs.exp().cumsum_(-1)
+        # 1 - u lies in (0, 1], so the search can land on no token of probability zero.
+        targets = (1 - uniforms) * cumulative[:, -1:]
+        tokens = torch.searchsorted(cumulative, targets)[logits.rows, torch.arange(len(uniforms))]
+    return tokens, logprobs[logits.rows, tokens]
+
+
+class Sampler:
+    """Requests join at any time, and each `step` moves all that fit on by one token.
+
+    Sampling is from the whole distribution: the model's generation config has no say, and there
+    is no top-k or top-p to make the stored log-probs differ from the policy's.
+    """
+
+    def __init__(
+        self,
+        lm: LanguageModel,
+        *,
+        temperature: float,
+        max_new_tokens: int,
+        ends_early: Callable[[Sequence[int]], Finish | None] = lambda tokens: None,
+    ) -> None:
+        self._lm = lm
+        self._temperature = temperature
+        self._max_new_tokens = max_new_tokens
+        self._ends_early = ends_early
+        self._requests: dict[Hashable, _Request] = {}
+        self._tree = PrefixTree()
+        self._cache = KeyValueCache()
+        self._cached: set[int] = set()
+        self._size_when_pruned = 0
+
+    def submit(self, key: Hashable, prompt: Sequence[int], seed: str) -> None:
+        self._requests[key] = _Request(tuple(prompt), random.Random(seed), self._tree.add(prompt))
+
+    def step(self) -> list[tuple[Hashable, Sample]]:
+        """Run one forward pass, and return the samples that it finished."""
+        self._make_room()
+        with torch.no_grad(), self._lm.out_of_memory_advice():
+            keys, logits = self._tree_pass() if self._lm.tree else self._padded_pass()
+        uniforms = [self._requests[key].random.random() for key in keys]
+        tokens, logprobs = draw(
+            logits, torch.tensor(uniforms, device=logits.rows.device), self._temperature
+        )
+        finished = []
+        for key, token, logprob in zip(keys, tokens.tolist(), logprobs.tolist(), strict=True):
+            request = self._requests[key]
+            request.tokens.append(token)
+            request.logprobs.append(logprob)
+            if finish := self._finish(request):
+                finished.append((key, self._sample(self._requests.pop(key), finish)))
+            else:
+                request.path.append(self._tree.child(request.path[-1], token))
+        return finished
+
+    def complete(self, prompts: Sequence[Sequence[int]], seed: str) -> list[Sample]:
+        """One sample for each prompt, in order."""
+        for index, prompt in enumerate(prompts):
+            self.submit(index, prompt, f"{seed}/{index}")
+        samples: dict[Hashable, Sample] = {}
+        while self._requests:
+            samples.update(self.step())
+        return [samples[index] for index in range(len(prompts))]
+
+    def _make_room(self) -> None:
+        """Free finished branches, and grow the cache, each time that the tree has grown by half."""
+        if len(self._tree) > GROWTH * self._size_when_pruned:
+            self._cached &= self._tree.keep_only(item.path for item in self._requests.values())
+            self._size_when_pruned = len(self._tree)
+        if len(self._tree.tokens) > self._cache.capacity:
+            self._cache.capacity = int(GROWTH * len(self._tree.tokens))
+
+    def _tree_pass(self) -> tuple[list[Hashable], Logits]:
+        keys, branches = [], []
+        running: set[int] = set()
+        for key, request in self._requests.items():
+            path = request.path
+            if path[-1] not in running:
+                # The last node runs even if it is cached: the cache holds no logits.
+                new = 1
+                while new < len(path) and path[-new - 1] not in self._cached:
+                    new += 1
+                if running and len(running) + new > self._lm.max_tokens:
+                    continue
+                branches.append(Branch(path, new))
+                running.update(path[-new:])
+                self._cached.update(path[-new:])
+            keys.append(key)
+        layout = TreeLayout(branches, device_of(self._lm.model), self._cache)
+        wanted = [self._requests[key].path[-1] for key in keys]
+        return keys, run_layout(self._lm.model, self._tree, layout, wanted)
+
+    def _padded_pass(self) -> tuple[list[Hashable], Logits]:
+        width = max(len(request.path) for request in self._requests.values())
+        keys = list(self._requests)[: max(1, self._lm.max_tokens // width)]
+        requests = (self._requests[key] for key in keys)
+        spans = [Span([*request.prompt, *request.tokens], 1) for request in requests]
+        values, rows = run_padded(self._lm.model, spans)
+        return keys, Logits(values[rows], torch.arange(len(rows), device=rows.device))
+
+    def _finish(self, request: _Request) -> Finish | None:
+        if request.tokens[-1] in self._lm.stop_ids:
+            return "stop"
+        if finish := self._ends_early(request.tokens):
+            return finish
+        room = min(self._max_new_tokens, self._lm.context - len(request.prompt))
+        return "length" if len(request.tokens) >= room else None
+
+    def _sample(self, request: _Request, finish: Finish) -> Sample:
+        return Sample(
+            prompt_ids=request.prompt,
+            token_ids=tuple(request.tokens),
+            logprobs=tuple(request.logprobs),
+            temperature=self._temperature,
+            finish=finish,
+        )

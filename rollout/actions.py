@@ -1,0 +1,69 @@
+"""The planner's reply format: `TOOL:`, an optional `REASONING:`, and `INPUT:`."""
+
+import re
+
+from plangrad.records import ESCALATE, Action, Finish
+
+OPENERS = ("tool", "reasoning")
+DECORATION = " \t\r\n*`#>-"
+FIELD = re.compile(
+    r"^[ \t*#-]*(tool|reasoning|input)(?:\*\*)?:(?:\*\*(?=\s))?[ \t]*", re.IGNORECASE | re.MULTILINE
+)
+# A model without a chat template may run on into a turn that is not its own.
+ANOTHER_TURN = re.compile(r"\n(?:TOOL|USER|RESULT|OUTPUT|OBSERVATION):")
+MARKER_LINE = re.compile(r"^(?=[ \t*#-]*(?:tool|reasoning|input|user)\**:)", re.I | re.MULTILINE)
+
+
+class ParseError(Exception):
+    """Its message is shown to the planner."""
+
+
+def format_action(action: Action) -> str:
+    lines = [f"TOOL: {action.tool}"]
+    if action.reasoning:
+        lines.append(f"REASONING: {action.reasoning}")
+    if action.input or action.tool != ESCALATE:
+        lines.append(f"INPUT: {action.input}")
+    return "\n".join(lines)
+
+
+def parse_action(text: str) -> Action:
+    """The reply's first action. Its input runs to the end of the turn, so it can hold code."""
+    text = text.lstrip(DECORATION)
+    if not _may_open_an_action(text):
+        raise ParseError("start with a TOOL: line")
+    fields: dict[str, str] = {}
+    markers = list(FIELD.finditer(text))
+    for marker, following in zip(markers, [*markers[1:], None], strict=False):
+        name = marker[1].lower()
+        if name == "input":
+            fields[name] = ANOTHER_TURN.split(text[marker.end() :])[0].split("\nREASONING:")[0]
+            break
+        fields.setdefault(name, text[marker.end() : following.start() if following else None])
+    tool = fields.get("tool", "").strip().partition("\n")[0].strip(DECORATION + "\"'.").lower()
+    if not tool:
+        raise ParseError("start with a TOOL: line")
+    tool_input = fields.get("input", "").strip()
+    if not tool_input and tool != ESCALATE:
+        raise ParseError("add an INPUT: line")
+    return Action(tool=tool, input=tool_input, reasoning=fields.get("reasoning", "").strip())
+
+
+def early_finish(text: str) -> Finish | None:
+    """Why to stop sampling, once no further token could change how `text` parses."""
+    text = text.lstrip(DECORATION)
+    if not _may_open_an_action(text):
+        return "rejected"
+    tool_input = next((m for m in FIELD.finditer(text) if m[1].lower() == "input"), None)
+    return "stop" if tool_input and ANOTHER_TURN.search(text, tool_input.end()) else None
+
+
+def quote_markers(text: str) -> str:
+    """Outside text, with no line that could pass for a line of an action."""
+    return MARKER_LINE.sub("| ", text)
+
+
+def _may_open_an_action(text: str) -> bool:
+    word, colon, _ = text.lower().partition(":")
+    word = word.rstrip("*")
+    return word in OPENERS if colon else any(opener.startswith(word) for opener in OPENERS)

@@ -1,0 +1,73 @@
+"""An algorithm is an advantage function and a loss function."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from plangrad.config import TrainConfig
+from plangrad.errors import UserError
+from plangrad.imports import import_function
+from plangrad.train import advantages, losses
+from plangrad.train.trajectories import Trajectory, Update
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    config: TrainConfig
+    advantage: advantages.AdvantageFunction
+    loss: losses.LossFunction
+
+    @property
+    def has_critic(self) -> bool:
+        return self.config.algorithm == "ppo" and self.config.critic
+
+    def teaches(self, group: Sequence[Trajectory]) -> bool:
+        """PPO's baseline spans tasks, so it learns from flat groups too."""
+        return self.config.algorithm == "ppo" or any(self._of_group(group))
+
+    def advantages(self, update: Update) -> list[float]:
+        """One for each of the update's decisions."""
+        found = [value for group in update.groups for value in self._of_group(group)]
+        return advantages.whitened(found) if self.config.algorithm == "ppo" else found
+
+    def token_losses(self, tokens: losses.Tokens) -> Tensor:
+        found = self.loss(tokens, self.config)
+        if not isinstance(found, Tensor) or found.shape != tokens.logprobs.shape:
+            raise UserError(f"train.loss: {self.config.loss} must return a loss for each token")
+        return found
+
+    def token_weights(self, update: Update) -> list[float]:
+        """The weight of each token of each decision. Over the whole update they add up to 1."""
+        lengths = [[len(s.sample.token_ids) for s in item.steps] for item in update.trajectories]
+        tokens, steps = sum(map(sum, lengths)), sum(map(len, lengths))
+        if self.config.average == "step":
+            return [1 / (steps * length) for episode in lengths for length in episode]
+        if self.config.average == "episode":
+            return [1 / (len(lengths) * sum(episode)) for episode in lengths for _ in episode]
+        return [1 / tokens] * steps
+
+    def _of_group(self, group: Sequence[Trajectory]) -> list[float]:
+        found = self.advantage(group, self.config)
+        try:
+            fits = [len(row) for row in found] == [len(item.steps) for item in group]
+            flat = [float(value) for row in found for value in row]
+        except (TypeError, ValueError):
+            fits = False
+        if not fits or not all(map(math.isfinite, flat)):
+            raise UserError(
+                f"train.advantage: {self.config.advantage} must return a list for each "
+                "trajectory, with a finite number for each step"
+            )
+        return flat
+
+
+def choose_algorithm(config: TrainConfig) -> Algorithm:
+    advantage: advantages.AdvantageFunction = advantages.group_relative
+    if config.advantage:
+        advantage = import_function(config.advantage, "train.advantage")
+    elif config.algorithm == "ppo":
+        advantage = advantages.generalised if config.critic else advantages.reward_to_go
+    loss = import_function(config.loss, "train.loss") if config.loss else losses.clipped_policy_loss
+    return Algorithm(config, advantage, loss)

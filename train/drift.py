@@ -1,0 +1,70 @@
+"""How far the policy has moved from its data, and when that is a reason to stop."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import fmean, pvariance
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from plangrad.config import TrainConfig
+from plangrad.train.losses import Tokens, is_clipped, kl_estimate, ratio
+
+WINDOW = 4  # One update holds too few steps for its effective size to be trusted alone.
+
+
+class Stop(NamedTuple):
+    reason: str
+    diverged: bool = False
+
+
+@torch.no_grad()
+def measure(tokens: Tokens, lengths: Tensor, config: TrainConfig) -> dict[str, float]:
+    """Sums over tokens, and over the truncated importance weights of steps of `lengths` [S]."""
+    step_of_token = torch.repeat_interleave(lengths)
+    log_weights = tokens.start.new_zeros(len(lengths))
+    log_weights.index_add_(0, step_of_token, tokens.logprobs - tokens.behaviour)
+    weights = log_weights.exp().clamp(max=config.max_importance)
+    importance = ratio(tokens.logprobs, tokens.behaviour).clamp(max=config.max_importance)
+    terms = {
+        "kl": importance * kl_estimate(tokens.logprobs, tokens.reference),
+        # Half the squared log-ratio: unlike `kl_estimate`, one rare token cannot blow it up.
+        "kl_from_start": (tokens.logprobs - tokens.start) ** 2 / 2,
+        "clip_fraction": is_clipped(tokens, config.clip),
+        "weight": weights,
+        "weight²": weights**2,
+    }
+    return {name: float(term.sum()) for name, term in terms.items()}
+
+
+def effective_share(total: float, total_of_squares: float, count: float) -> float:
+    """Kish's effective sample size over the count, from the sums of the weights and squares.
+
+    That alone is 1 when every weight is equally tiny, so it is capped by the weights' mean.
+    """
+    return min(total**2 / (count * total_of_squares), total / count) if total_of_squares else 0.0
+
+
+def explained_variance(values: Sequence[float], targets: Sequence[float]) -> float:
+    errors = [target - value for value, target in zip(values, targets, strict=True)]
+    return 1 - pvariance(errors) / pvariance(targets) if len(set(targets)) > 1 else 0.0
+
+
+def reason_to_stop(history: Sequence[Mapping[str, float]], config: TrainConfig) -> Stop | None:
+    """`history` has each update's metrics, measured before its optimiser step."""
+    latest = history[-1]
+    moved = latest["kl_from_start"]
+    if not all(math.isfinite(value) for value in latest.values()):
+        return Stop("the loss or its gradient is no longer finite", diverged=True)
+    if moved > config.max_kl:
+        return Stop(f"the policy diverged (KL {moved:.3g} > train.max_kl)", diverged=True)
+    if config.target_kl and moved > config.target_kl:
+        return Stop(f"the policy has moved far enough (KL {moved:.3g} > train.target_kl)")
+    share = fmean(row["ess"] for row in history[-WINDOW:])
+    if len(history) >= WINDOW and share < config.min_ess:
+        return Stop(
+            f"these episodes can teach no more ({share:.0%} of them still count, "
+            "below train.min_ess): collect new ones"
+        )
+    return None

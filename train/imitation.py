@@ -1,0 +1,117 @@
+"""Learning by example, through TRL's trainers: the warm start, and the baselines RFT and DPO."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from datasets import Dataset
+from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
+
+from plangrad import processes
+from plangrad.checkpoints import Checkpoint
+from plangrad.config import TrainConfig, WarmstartConfig
+from plangrad.console import say
+from plangrad.files import atomic
+from plangrad.lm.adapters import load_for_training
+from plangrad.lm.chat import Chat
+from plangrad.records import Sample
+from plangrad.train.advantages import is_flat
+from plangrad.train.harness import Harness
+from plangrad.train.trajectories import Trajectory
+
+IGNORED = -100
+Row = dict[str, Any]
+
+
+def masked_sequences(samples: Sequence[Sample]) -> list[Row]:
+    """One episode's steps as SFT rows. Steps share a row while each prompt extends the last."""
+    rows: list[Row] = []
+    for sample in samples:
+        prompt, reply = list(sample.prompt_ids), list(sample.token_ids)
+        extends = rows and prompt[: len(rows[-1]["input_ids"])] == rows[-1]["input_ids"]
+        labels = rows.pop()["labels"] if extends else []
+        labels = labels + [IGNORED] * (len(prompt) - len(labels)) + reply
+        rows.append({"input_ids": prompt + reply, "labels": labels})
+    return rows
+
+
+def best_episodes(groups: Iterable[Sequence[Trajectory]]) -> Iterator[Row]:
+    """RFT's data: the best episode of each task that was solved."""
+    for group in groups:
+        best = max(group, key=lambda trajectory: (trajectory.correct, trajectory.total))
+        if best.correct:
+            yield from masked_sequences([step.sample for step in best.steps])
+
+
+def preferences(
+    groups: Iterable[Sequence[Trajectory]], min_spread: float, chat: Chat
+) -> Iterator[Row]:
+    """DPO's data: from each state, the actions with the best and the worst mean return.
+
+    `DPOTrainer` takes only text, so this baseline alone does not train on the sampled ids.
+    """
+    for group in groups:
+        returns: dict[Any, dict[Any, list[float]]] = defaultdict(lambda: defaultdict(list))
+        for trajectory in group:
+            for step in trajectory.steps:
+                returns[step.sample.prompt_ids][step.sample.token_ids].append(trajectory.total)
+        for prompt, by_action in returns.items():
+            means = {action: fmean(totals) for action, totals in by_action.items()}
+            if not is_flat(list(means.values()), min_spread):
+                worst, *_, best = sorted(means, key=means.__getitem__)
+                replies = {"chosen": chat.decode(best), "rejected": chat.decode(worst)}
+                yield {"prompt": chat.prompt_text(prompt), **replies}
+
+
+def imitate(
+    harness: Harness,
+    rows: Iterable[Row],
+    settings: WarmstartConfig | TrainConfig,
+    start: Checkpoint,
+    output: Path,
+) -> dict[str, Any]:
+    """Write the trained adapter under `output`."""
+    path = harness.scratch / "rows.jsonl"
+    count = processes.on_main(lambda: _write_rows(rows, path))
+    if not count:
+        say(
+            f"{harness.name}: no episode gives an example to learn from; the policy stays as it was"
+        )
+        return harness.pass_on(start, output)
+    lm = load_for_training(harness.config.model, start, harness.config.seed)
+    arguments = harness.arguments() | {
+        "learning_rate": settings.learning_rate,
+        "num_train_epochs": settings.epochs,
+        "per_device_train_batch_size": settings.batch_size,
+        "max_length": None,
+        "pad_to_multiple_of": None,
+    }
+    if isinstance(settings, TrainConfig):
+        arguments["max_grad_norm"] = settings.max_grad_norm
+    parts = {
+        "model": lm.model,
+        "processing_class": lm.chat.padding_tokenizer(),
+        "train_dataset": Dataset.from_json(str(path), cache_dir=str(harness.scratch / "cache")),
+    }
+    trainer: Any
+    if isinstance(settings, TrainConfig) and settings.algorithm == "dpo":
+        trainer = DPOTrainer(args=DPOConfig(**arguments, beta=settings.dpo_beta), **parts)
+    else:
+        trainer = SFTTrainer(args=SFTConfig(**arguments), **parts)
+    with lm.out_of_memory_advice():
+        harness.fit(trainer, processes.on_main(harness.resume_point))
+    result, steps = harness.save_adapter(trainer), trainer.state.global_step
+    processes.on_main(lambda: harness.publish(result, steps, output))
+    return {"examples": count, "updates": steps, "logged": steps}
+
+
+def _write_rows(rows: Iterable[Row], path: Path) -> int:
+    count = 0
+    with atomic(path) as temporary, temporary.open("w") as file:
+        for row in rows:
+            print(json.dumps(row), file=file)
+            count += 1
+    return count

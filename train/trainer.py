@@ -1,0 +1,202 @@
+"""The RL trainer: one `Trainer` step is one update, run as several passes over prefix trees."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+from transformers import Trainer, TrainerCallback, TrainingArguments
+
+from plangrad import processes
+from plangrad.lm.logprobs import pack, score_tokens
+from plangrad.lm.model import LanguageModel
+from plangrad.train import drift, losses
+from plangrad.train.advantages import value_targets
+from plangrad.train.algorithms import Algorithm
+from plangrad.train.critic import Critic, head_inputs, state_features
+from plangrad.train.trajectories import Decision, Update
+from plangrad.train.updates import UpdateFiles
+
+
+class Example(NamedTuple):
+    """A decision, with all that depends on the rest of its update already worked out."""
+
+    decision: Decision
+    advantage: float
+    token_weight: float
+    value_target: float
+    value_weight: float
+
+
+class PlannerTrainer(Trainer):
+    """Every process reads the whole update and runs its share of the passes.
+
+    Weights are set for the update as a whole, so the gradient is the same however it is split.
+    `schedule` is the share of the peak learning rate at the first update and after the last.
+    """
+
+    def __init__(
+        self,
+        lm: LanguageModel,
+        args: TrainingArguments,
+        updates: UpdateFiles,
+        algorithm: Algorithm,
+        critic: Critic | None = None,
+        schedule: tuple[float, float] = (1.0, 1.0),
+    ) -> None:
+        super().__init__(model=lm.model, args=args, callbacks=[_Hooks(self)])
+        self.lm = lm
+        self.updates = updates
+        self.algorithm = algorithm
+        self.critic = critic
+        self.schedule = schedule
+        self.stop: drift.Stop | None = None
+        self.metrics: dict[str, float] = {}
+        # Advantages keep to the values that the round began with, as PPO's do.
+        self._old_critic = critic and critic.weight.detach().cpu().clone()
+
+    def get_train_dataloader(self) -> DataLoader[Any]:
+        indices = range(self.updates.length)
+        order = list(indices)
+        for epoch in range(1, self.algorithm.config.epochs):
+            order += random.Random(f"{self.args.seed}/{epoch}").sample(indices, len(indices))
+        dataset: Any = [{"update": index} for index in order]
+        return DataLoader(dataset)
+
+    def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
+        first, last = self.schedule
+        self.lr_scheduler = torch.optim.lr_scheduler.LambdaLR(
+            optimizer or self.optimizer,
+            lambda step: first + (last - first) * step / num_training_steps,
+        )
+        return self.lr_scheduler
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
+        model.train()
+        examples = self._examples(self.updates.read(int(inputs["update"])))
+        passes = self._my_passes(examples)
+        sums: Counter[str] = Counter()
+        for batch in passes:
+            # Gradients cross between processes once, after the last pass.
+            syncing = nullcontext() if batch is passes[-1] else self.accelerator.no_sync(model)
+            with syncing, self.lm.out_of_memory_advice():
+                loss, measured = self._loss(model, batch)
+                # The processes' gradients are averaged, and we want their sum.
+                self.accelerator.backward(loss * processes.count())
+            if batch[0].token_weight:
+                sums.update(measured)
+        self.metrics = self._summarise(processes.gather(sums), examples)
+        return torch.tensor(self.metrics.pop("loss"), device=self.args.device)
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        super().log(logs | self.metrics if "loss" in logs else logs, start_time)
+
+    def _examples(self, update: Update) -> list[Example]:
+        config = self.algorithm.config
+        if self._old_critic is not None:
+            values = torch.tensor([step.features for step in update.decisions]) @ self._old_critic
+            update = update.with_field("value", values.tolist())
+        decisions = update.decisions
+        columns = (
+            decisions,
+            self.algorithm.advantages(update),
+            self.algorithm.token_weights(update),
+            [value for item in update.trajectories for value in value_targets(item, config.gamma)],
+            [config.value_weight / len(decisions)] * len(decisions),
+        )
+        return [Example(*row) for row in zip(*columns, strict=True)]
+
+    def _my_passes(self, examples: Sequence[Example]) -> list[list[Example]]:
+        samples = [example.decision.sample for example in examples]
+        budget = self.lm.max_tokens
+        passes = list(pack(samples, budget, tree=self.lm.tree))
+        while len(passes) < processes.count() and (budget := budget * 2 // 3):
+            passes = list(pack(samples, budget, tree=self.lm.tree))
+        mine = [[examples[index] for index in batch] for batch in processes.my_share(passes)]
+        if len(mine) < math.ceil(len(passes) / processes.count()):
+            # A process that sat a pass out would leave the others waiting for it.
+            mine.append([examples[0]._replace(token_weight=0.0, value_weight=0.0)])
+        return mine
+
+    def _loss(self, model: Any, batch: Sequence[Example]) -> tuple[Tensor, dict[str, float]]:
+        """This pass's share of the update's loss, and sums for the metrics."""
+        config = self.algorithm.config
+        decisions, advantages, token_weights, targets, value_weights = zip(*batch, strict=True)
+        samples = [step.sample for step in decisions]
+        with head_inputs(self.lm.model) as hidden:
+            scores = score_tokens(model, samples, tree=self.lm.tree)
+        tensor = scores.logprobs.new_tensor
+        lengths = scores.rows.new_tensor([len(sample.token_ids) for sample in samples])
+        tokens = losses.Tokens(
+            logprobs=scores.logprobs,
+            behaviour=tensor([p for d in decisions for p in d.sample.logprobs or d.start_logprobs]),
+            start=tensor([p for step in decisions for p in step.start_logprobs]),
+            reference=tensor([p for step in decisions for p in step.reference_logprobs]),
+            advantages=tensor(advantages).repeat_interleave(lengths),
+        )
+        loss = self.algorithm.token_losses(tokens) @ tensor(token_weights).repeat_interleave(
+            lengths
+        )
+        measured = drift.measure(tokens, lengths, config) | {"entropy": scores.entropy.sum().item()}
+        if self.critic:
+            values = self.critic.values(state_features(hidden[0], scores.rows, samples))
+            old_values = tensor([step.value for step in decisions])
+            errors = losses.clipped_value_loss(
+                values, old_values, tensor(targets), config.value_clip
+            )
+            loss = loss + errors @ tensor(value_weights)
+            measured["value_loss"] = errors.sum().item()
+        return loss, measured | {"loss": loss.item()}
+
+    def _summarise(
+        self, by_process: Sequence[Mapping[str, float]], examples: Sequence[Example]
+    ) -> dict[str, float]:
+        sums: Counter[str] = Counter()
+        for part in by_process:
+            sums.update(part)
+        totals: Mapping[str, float] = sums
+        tokens = sum(len(example.decision.sample.token_ids) for example in examples)
+        per_token = ("kl", "kl_from_start", "clip_fraction", "entropy")
+        metrics = {name: totals[name] / tokens for name in per_token} | {"loss": totals["loss"]}
+        metrics["ess"] = drift.effective_share(totals["weight"], totals["weight²"], len(examples))
+        if self.critic:
+            metrics["value_loss"] = totals["value_loss"] / len(examples)
+            metrics["explained_variance"] = drift.explained_variance(
+                [example.decision.value for example in examples],
+                [example.value_target for example in examples],
+            )
+        return metrics
+
+
+class _Hooks(TrainerCallback):
+    """Stops before a step that should not be taken, and keeps the critic in step."""
+
+    def __init__(self, trainer: PlannerTrainer) -> None:
+        self._trainer = trainer
+
+    def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        trainer = self._trainer
+        gradients = [p.grad for p in trainer.model.parameters() if p.grad is not None]
+        latest = trainer.metrics | {"norm": float(torch.nn.utils.get_total_norm(gradients))}
+        history = [row for row in state.log_history[-drift.WINDOW :] if "ess" in row]
+        trainer.stop = drift.reason_to_stop([*history, latest], trainer.algorithm.config)
+        if trainer.stop:
+            # The optimiser passes over parameters that have no gradient.
+            trainer.model.zero_grad()
+        elif trainer.critic:
+            trainer.critic.step()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if stop := self._trainer.stop:
+            control.should_training_stop, control.should_save = True, False
+            control.should_log = not stop.diverged
+
+    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if self._trainer.critic and processes.is_main():
+            self._trainer.critic.save(Path(args.output_dir, f"checkpoint-{state.global_step}"))

@@ -20,6 +20,7 @@ from plangrad.checkpoints import model_identity
 from plangrad.config import ModelConfig
 from plangrad.errors import UserError
 from plangrad.files import digest
+from plangrad.lm.adapters import for_sampling
 from plangrad.lm.chat import Message
 from plangrad.lm.logprobs import pack, score_tokens
 from plangrad.lm.model import LanguageModel, load_model
@@ -58,7 +59,7 @@ class ModelJudge:
 
     @cached_property
     def _lm(self) -> LanguageModel:
-        return load_model(self._config, allow_encoder_decoder=True)
+        return for_sampling(load_model(self._config, allow_encoder_decoder=True))
 
     def rate(self, cases: Sequence[Case]) -> list[float | None]:
         if not cases:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from plangrad.config import Config
+from plangrad.lm.adapters import for_sampling
 from plangrad.lm.chat import Chat
 from plangrad.lm.model import LanguageModel, load_model
 from plangrad.records import Demonstration, Episode, Sample, Task
@@ -62,4 +63,4 @@ class Environment:
         if settings.generator_model is None:
             return TemplateGenerator(settings.answer_template)
         model = self._config.model.named(settings.generator_model)
-        return ModelGenerator(load_model(model), settings.max_new_tokens)
+        return ModelGenerator(for_sampling(load_model(model)), settings.max_new_tokens)

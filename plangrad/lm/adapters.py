@@ -9,6 +9,7 @@ import torch
 from peft import (
     LoraConfig,
     PeftConfig,
+    PeftModel,
     get_peft_model,
     get_peft_model_state_dict,
     set_peft_model_state_dict,
@@ -19,6 +20,7 @@ from safetensors.torch import load_file
 from plangrad.checkpoints import ADAPTER_WEIGHTS, Checkpoint
 from plangrad.config import ModelConfig
 from plangrad.errors import UserError, first_line
+from plangrad.lm.linear import fuse_adapter, pack_weights
 from plangrad.lm.model import LanguageModel, load_model
 
 
@@ -72,19 +74,22 @@ def load_weights(model: Any, adapter: Path) -> None:
 
 
 def for_sampling(lm: LanguageModel) -> LanguageModel:
-    """Fold the adapter into the weights, for speed. In bf16 that would round much of it away."""
-    if lm.model.dtype != torch.float32:
-        return lm
-    return replace(lm, model=lm.model.merge_and_unload())
-
-
-def load_for_training(config: ModelConfig, start: Checkpoint, seed: int) -> LanguageModel:
-    return with_adapter(load_model(config), config, start.adapter, seed)
+    """Trade the means to train or save this copy of the model for speed."""
+    model = lm.model
+    # In bf16, merging would round much of the adapter away.
+    if isinstance(model, PeftModel) and model.dtype == torch.float32:
+        model = model.merge_and_unload()
+    pack_weights(model)
+    return replace(lm, model=model)
 
 
 def load_for_sampling(config: ModelConfig, checkpoint: Checkpoint) -> LanguageModel:
     config = config.named(checkpoint.model)
     lm = load_model(config)
-    if checkpoint.adapter is None:
-        return lm
-    return for_sampling(with_adapter(lm, config, checkpoint.adapter))
+    return for_sampling(with_adapter(lm, config, checkpoint.adapter) if checkpoint.adapter else lm)
+
+
+def load_for_training(config: ModelConfig, start: Checkpoint, seed: int) -> LanguageModel:
+    lm = with_adapter(load_model(config), config, start.adapter, seed)
+    fuse_adapter(lm.model)
+    return lm

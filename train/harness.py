@@ -20,6 +20,24 @@ from plangrad.manifest import Manifest, read_manifest
 Log = Callable[[int, Mapping[str, float]], None]
 
 
+def trainer_arguments(config: Config, folder: Path) -> dict[str, Any]:
+    """For `TrainingArguments`, and for TRL's subclasses of it."""
+    return {
+        "output_dir": str(folder),
+        "seed": config.seed,
+        "use_cpu": processes.device().type == "cpu",
+        # Weights already have their precision, and sampling used no autocast either.
+        "bf16": False,
+        "activation_checkpointing": config.model.activation_checkpointing,
+        "save_steps": config.train.save_every,
+        "logging_steps": 1,
+        "report_to": "none",
+        "disable_tqdm": True,
+        "dataloader_pin_memory": False,
+        "ddp_find_unused_parameters": False,
+    }
+
+
 @dataclass(frozen=True)
 class Harness:
     config: Config
@@ -29,23 +47,6 @@ class Harness:
     log: Log
     keep: int
     """How many of the last checkpoints, the result included, are worth keeping."""
-
-    def arguments(self) -> dict[str, Any]:
-        """For `TrainingArguments`, and for TRL's subclasses of it."""
-        return {
-            "output_dir": str(self.scratch),
-            "seed": self.config.seed,
-            "use_cpu": processes.device().type == "cpu",
-            # Weights already have their precision, and sampling used no autocast either.
-            "bf16": False,
-            "activation_checkpointing": self.config.model.activation_checkpointing,
-            "save_steps": self.config.train.save_every,
-            "logging_steps": 1,
-            "report_to": "none",
-            "disable_tqdm": True,
-            "dataloader_pin_memory": False,
-            "ddp_find_unused_parameters": False,
-        }
 
     def checkpoints(self) -> dict[int, Path]:
         """By update, oldest first. Some may be half-written."""

@@ -19,7 +19,7 @@ from plangrad.lm.adapters import load_for_training
 from plangrad.lm.chat import Chat
 from plangrad.records import Sample
 from plangrad.train.advantages import is_flat
-from plangrad.train.harness import Harness
+from plangrad.train.harness import Harness, trainer_arguments
 from plangrad.train.trajectories import Trajectory
 
 IGNORED = -100
@@ -82,7 +82,7 @@ def imitate(
         )
         return harness.pass_on(start, output)
     lm = load_for_training(harness.config.model, start, harness.config.seed)
-    arguments = harness.arguments() | {
+    arguments = trainer_arguments(harness.config, harness.scratch) | {
         "learning_rate": settings.learning_rate,
         "num_train_epochs": settings.epochs,
         "per_device_train_batch_size": settings.batch_size,

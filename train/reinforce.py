@@ -17,7 +17,7 @@ from plangrad.train import drift
 from plangrad.train.advantages import value_targets
 from plangrad.train.algorithms import Algorithm, choose_algorithm
 from plangrad.train.critic import Critic, fit_head
-from plangrad.train.harness import Harness
+from plangrad.train.harness import Harness, trainer_arguments
 from plangrad.train.trainer import PlannerTrainer
 from plangrad.train.trajectories import TrainingData
 from plangrad.train.updates import UpdateFiles, fill_in, write_updates
@@ -53,7 +53,7 @@ def reinforce(
         weight = processes.on_main(lambda: fit_head(batches, start.adapter))
         critic = Critic(weight.to(processes.device()), config.train.learning_rate)
     arguments = TrainingArguments(
-        **harness.arguments(),
+        **trainer_arguments(config, harness.scratch),
         learning_rate=config.train.learning_rate,
         max_grad_norm=config.train.max_grad_norm,
         max_steps=updates.length * config.train.epochs,

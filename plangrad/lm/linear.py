@@ -39,7 +39,9 @@ def fuse_adapter(model: Any) -> None:
     """Add LoRA's product into the base layer's output in place, which saves two passes over it."""
     if _is_cpu_fp32(model):
         for layer in model.modules():
-            if type(layer) is lora.Linear and not (layer.lora_variant or layer.lora_bias["default"]):
+            if type(layer) is lora.Linear and not (
+                layer.lora_variant or layer.lora_bias["default"]
+            ):
                 layer.forward = partial(_fused_forward, layer)  # type: ignore[method-assign]
 
 

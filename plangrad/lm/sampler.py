@@ -35,8 +35,8 @@ def draw(logits: Logits, uniforms: Tensor, temperature: float) -> tuple[Tensor, 
         tokens = logprobs.argmax(-1)[logits.rows]
     else:
         cumulative = logprobs.exp().cumsum_(-1)
-        # 1 - u lies in (0, 1], so the search can land on no token of probability zero.
-        targets = (1 - uniforms) * cumulative[:, -1:]
+        # Within (0, 1], the search can land on no token of probability zero.
+        targets = (1 - uniforms).clamp(min=1e-8) * cumulative[:, -1:]
         tokens = torch.searchsorted(cumulative, targets)[logits.rows, torch.arange(len(uniforms))]
     return tokens, logprobs[logits.rows, tokens]
 
@@ -74,12 +74,9 @@ class Sampler:
         self._make_room()
         with torch.no_grad(), self._lm.out_of_memory_advice():
             keys, logits = self._tree_pass() if self._lm.tree else self._padded_pass()
-        uniforms = [self._requests[key].random.random() for key in keys]
-        tokens, logprobs = draw(
-            logits, torch.tensor(uniforms, device=logits.rows.device), self._temperature
-        )
+        tokens, logprobs = self.choose(keys, logits)
         finished = []
-        for key, token, logprob in zip(keys, tokens.tolist(), logprobs.tolist(), strict=True):
+        for key, token, logprob in zip(keys, tokens, logprobs, strict=True):
             request = self._requests[key]
             request.tokens.append(token)
             request.logprobs.append(logprob)
@@ -88,6 +85,13 @@ class Sampler:
             else:
                 request.path.append(self._tree.child(request.path[-1], token))
         return finished
+
+    def choose(self, keys: Sequence[Hashable], logits: Logits) -> tuple[list[int], list[float]]:
+        """The next token of each of these requests, and its log-prob."""
+        uniforms = [self._requests[key].random.random() for key in keys]
+        on_device = torch.tensor(uniforms, device=logits.rows.device)
+        tokens, logprobs = draw(logits, on_device, self._temperature)
+        return tokens.tolist(), logprobs.tolist()
 
     def complete(self, prompts: Sequence[Sequence[int]], seed: str) -> list[Sample]:
         """One sample for each prompt, in order."""

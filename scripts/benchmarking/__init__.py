@@ -1,0 +1,1 @@
+"""One GRPO update, timed in plangrad and in TRL on the same tokens."""

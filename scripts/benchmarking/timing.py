@@ -1,0 +1,51 @@
+"""Clocks and gauges that mean the same on a CPU and on a GPU."""
+
+import resource
+import sys
+import time
+from typing import Any
+
+import torch
+from transformers import TrainerCallback
+
+from plangrad import processes
+from plangrad.lm.model import choose_dtype
+
+PHASES = {"sampling": 1, "reference": 1, "update": 2}
+"""With the number of forward passes that each is worth."""
+
+
+def now() -> float:
+    if torch.accelerator.is_available():
+        torch.accelerator.synchronize()
+    return time.perf_counter()
+
+
+def peak_megabytes() -> float:
+    if torch.cuda.is_available():
+        return torch.cuda.max_memory_allocated() / 2**20
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def matrix_throughput() -> float:
+    """FLOP/s of large square products, sustained for a second."""
+    device = processes.device()
+    size = 2048 if device.type == "cpu" else 8192
+    left, right, product = torch.randn(3, size, size, dtype=choose_dtype("auto", device)).to(device)
+    torch.mm(left, right, out=product)
+    started, products = now(), 0
+    while (elapsed := now() - started) < 1:
+        torch.mm(left, right, out=product)
+        products += 1
+    return 2 * size**3 * products / elapsed
+
+
+class StepClock(TrainerCallback):
+    """Times a `Trainer`'s one step, without the set-up around it."""
+
+    def on_step_begin(self, *args: Any, **kwargs: Any) -> None:
+        self.began = now()
+
+    def on_step_end(self, *args: Any, **kwargs: Any) -> None:
+        self.ended = now()

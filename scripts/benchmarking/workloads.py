@@ -1,0 +1,81 @@
+"""The tokens that both sides sample, score and train on."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from plangrad.config import SHIPPED
+from plangrad.lm.model import LanguageModel
+from plangrad.lm.sampler import Sampler
+from plangrad.lm.tree import PrefixTree
+from plangrad.records import Sample
+from plangrad.rollout.readers import read_corpus
+
+RECORDED = Path(__file__).with_name("multiturn.json")
+NAMES = ("planner", "multiturn", "unshared")
+
+Turns = Sequence[Sample]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Episodes, group after group. Both sides sample, but then go on from these same tokens."""
+
+    episodes: Sequence[Turns]
+    group_size: int
+    stop_ids: frozenset[int] = frozenset()
+
+    @property
+    def samples(self) -> list[Sample]:
+        return [sample for turns in self.episodes for sample in turns]
+
+    @property
+    def rewards(self) -> list[float]:
+        """They vary in every group, so that neither side has any to skip."""
+        return [float(index % 2) for index in range(len(self.episodes))]
+
+    def pass_flops(self, body_parameters: int, head_parameters: int) -> int:
+        """The arithmetic that one forward pass cannot do without."""
+        tree = PrefixTree()
+        predicting = set()
+        for sample in self.samples:
+            path = tree.add(sample.prompt_ids + sample.token_ids[:-1])
+            predicting.update(path[-len(sample.token_ids) :])
+        return 2 * body_parameters * len(tree) + 2 * head_parameters * len(predicting)
+
+
+def build(name: str, lm: LanguageModel) -> Workload:
+    if name == "multiturn":
+        return _recorded()
+    pages = [page.text for page in read_corpus(SHIPPED / "almanac" / "corpus.jsonl")]
+
+    def text(first_page: int, length: int) -> list[int]:
+        ids = lm.chat.tokenizer.encode(" ".join(pages[first_page : first_page + 10]))
+        return list(ids[1 : length + 1])
+
+    if name == "planner":
+        prompts, group_size, length = [text(0, 200) + text(51 * n, 35) for n in (1, 2, 3, 4)], 8, 16
+    else:
+        prompts, group_size, length = [text(51 * n, 16)[::-1] for n in range(8)], 2, 96
+    sampler = Sampler(replace(lm, stop_ids=frozenset()), temperature=1, max_new_tokens=length)
+    samples = sampler.complete([ids for ids in prompts for _ in range(group_size)], name)
+    return Workload([[sample] for sample in samples], group_size)
+
+
+def _recorded() -> Workload:
+    stored = json.loads(RECORDED.read_text())
+    episodes = []
+    for pieces in stored["episodes"]:
+        prompt, turns = tuple(stored["shared"]), []
+        for given, reply in pieces:
+            prompt += tuple(given)
+            turns.append(
+                Sample(
+                    prompt_ids=prompt, token_ids=reply, logprobs=None, temperature=1, finish="stop"
+                )
+            )
+            prompt += tuple(reply)
+        episodes.append(turns)
+    stop_ids = frozenset(sample.token_ids[-1] for turns in episodes for sample in turns)
+    return Workload(episodes, stored["group_size"], stop_ids)

@@ -1,0 +1,222 @@
+"""Whole training runs on a tiny model."""
+
+import json
+
+import pytest
+import torch
+from peft import PeftModel
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from plangrad.config import CollectConfig
+from plangrad.pipelines.collect import choose_tasks
+from plangrad.records import Episode, Task
+from plangrad.store import read_all
+from tests import tiny
+from tests.episodes import distance, facts, logged, weights
+
+
+@pytest.fixture
+def train(cli, finished_run, tmp_path):
+    """Trains on the finished run's episodes, and returns the new run's folder and its messages."""
+
+    def run(*overrides, out="run"):
+        said = cli("train", f"train.episodes=[{finished_run}]", *overrides, out=out)
+        return tmp_path / out, said
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "overrides", [[], ["train.algorithm=ppo"], ["train.algorithm=ppo", "train.critic=false"]]
+)
+def test_reward_rises(cli, tmp_path, overrides):
+    cli("run", "rounds=5", "train.epochs=2", *overrides)
+    rewards = logged(tmp_path / "run", "collect/reward")
+    assert rewards[0] < 0.6 and rewards[-1] > rewards[0] + 0.25
+    steps = logged(tmp_path / "run", "train/step")
+    assert steps == list(range(1, len(steps) + 1))
+
+
+@pytest.mark.parametrize("algorithm", ["grpo", "ppo"])
+def test_at_learning_rate_zero_the_ratio_is_one_despite_dropout(train, algorithm):
+    out, _ = train("train.learning_rate=0", "train.epochs=2", f"train.algorithm={algorithm}")
+    assert max(logged(out, "train/kl")) < 1e-6
+    assert max(logged(out, "train/clip_fraction")) == 0
+    assert min(logged(out, "train/ess")) > 0.999
+    assert distance(out / "round-1/train", out / "warmstart") == 0
+
+
+@pytest.mark.parametrize("reference", ["start", "round"])
+def test_the_reference_is_the_warm_start_unless_the_config_moves_it(cli, tmp_path, reference):
+    cli(
+        "run",
+        "rounds=2",
+        f"train.reference={reference}",
+        "collect.temperature=0.6",
+        "train.decay=1",
+    )
+    out = tmp_path / "run"
+    second = logged(out, "train/round").index(2)
+    kl = logged(out, "train/kl")
+    assert kl[0] < 1e-6
+    assert (kl[second] < 1e-6) == (reference == "round")
+    assert logged(out, "train/learning_rate")[second] == pytest.approx(1e-3)
+    assert next(read_all(out / "round-2/episodes", Episode)).steps[0].sample.temperature == 0.6
+
+
+def test_activation_checkpointing_trains_every_b_matrix_and_changes_no_result(train, finished_run):
+    out, _ = train("model.activation_checkpointing=true")
+    before, after = weights(out / "warmstart"), weights(out / "round-1/train")
+    assert all("lora_" in key and not torch.equal(before[key], after[key]) for key in after)
+    assert distance(out / "round-1/train", finished_run / "round-1/train") < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "setting"),
+    [
+        ("grpo", "train.kl=5"),
+        ("grpo", "train.max_grad_norm=1e-9"),
+        ("grpo", "train.max_step_tokens=90"),
+        ("ppo", "train.value_weight=9"),
+        ("ppo", "train.value_clip=1e-4"),
+        ("rft", "train.batch_size=5"),
+        ("dpo", "train.dpo_beta=2"),
+        ("grpo", "warmstart.limit=1"),
+        ("grpo", "warmstart.batch_size=3"),
+        ("grpo", "seed=1"),
+    ],
+)
+def test_each_algorithm_learns_and_heeds_its_settings(
+    cli, finished_run, tmp_path, algorithm, setting
+):
+    shared = f"train.episodes=[{finished_run}]", f"train.algorithm={algorithm}"
+    for name, overrides in (("a", shared), ("b", (*shared, setting))):
+        cli("warmstart", *overrides, out=name)
+        cli("train", *overrides, out=name)
+    assert distance(tmp_path / "a/round-1/train", tmp_path / "a/warmstart") > 1e-4
+    assert distance(tmp_path / "a/round-1/train", tmp_path / "b/round-1/train") > 1e-6
+
+
+def test_a_users_own_advantage_and_loss(train, cli, finished_run, tmp_path, monkeypatch):
+    (tmp_path / "my_rl.py").write_text(
+        "def advantage(group, config):\n"
+        "    return [[2.0] * len(item.steps) for item in group]\n"
+        "def loss(tokens, config):\n"
+        "    return tokens.advantages + 0 * tokens.logprobs\n"
+        "def wrong(group, config):\n"
+        "    return [1.0]\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    out, _ = train("train.advantage=my_rl:advantage", "train.loss=my_rl:loss")
+    assert logged(out, "train/loss") == pytest.approx([2] * 6)
+    overrides = f"train.episodes=[{finished_run}]", "train.advantage=my_rl:wrong"
+    assert "a list for each trajectory" in cli("train", *overrides, out="bad", status=2)
+
+
+@pytest.mark.parametrize("start", [[], ["warmstart.demonstrations=null"]])
+def test_if_every_group_is_flat_the_stage_says_so(cli, tmp_path, start):
+    assert "all 12 groups are flat" in cli("run", "collect.group_size=1", *start)
+    assert facts(tmp_path / "run/round-1/train")["updates"] == 0
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["train.target_kl=1e-9"], "moved far enough"),
+        (["train.min_ess=1"], "can teach no more"),
+        (["train.max_kl=1e-9"], "diverged"),
+        (["train.learning_rate=1e30"], "keeping the policy after update 0"),
+    ],
+)
+def test_training_stops_with_a_reason_and_keeps_a_good_policy(train, overrides, message):
+    out, said = train("train.epochs=3", "train.save_every=1", *overrides)
+    assert message in said
+    updates = facts(out / "round-1/train")["updates"]
+    assert updates < 4
+    assert (distance(out / "round-1/train", out / "warmstart") == 0) == (updates == 0)
+
+
+def test_earlier_rounds_are_replayed_as_off_policy_data(cli, tmp_path):
+    said = cli("run", "rounds=2", "train.replay_rounds=1", "collect.tasks=4", "collect.revisit=0.5")
+    assert "round-2/train: off-policy episodes, with an effective sample size of" in said
+    assert logged(tmp_path / "run", "round/groups") == [4, 8]
+    first, second = (
+        {item.task.id for item in read_all(tmp_path / f"run/round-{n}/episodes", Episode)}
+        for n in (1, 2)
+    )
+    assert len(first & second) == 2
+
+
+def test_rounds_move_through_the_file_and_wrap_around():
+    tasks = [Task(id=name, query=name) for name in "abcdefg"]
+
+    def names(number, varied=(), **settings):
+        chosen = choose_tasks(tasks, list(varied), CollectConfig(tasks=4, **settings), number)
+        return "".join(task.id for task in chosen)
+
+    assert [names(number) for number in (1, 2, 3)] == ["abcd", "efga", "bcde"]
+    assert names(2, tasks[1:4], revisit=0.5) == "bcef"
+
+
+def test_another_tokenizers_episodes_are_tokenised_again_and_it_says_so(
+    cli, finished_run, tmp_path
+):
+    other = tiny.write_model(tmp_path / "other", "gpt2", template=None, size=400)
+    overrides = f"model.name={other.name}", "warmstart.demonstrations=null"
+    said = cli("run", f"train.episodes=[{finished_run}]", *overrides)
+    assert "tokenised again" in said
+    assert logged(tmp_path / "run", "train/ess")[0] == pytest.approx(1, abs=1e-3)
+
+
+def test_a_run_can_start_from_another_runs_adapter(cli, finished_run, tmp_path):
+    overrides = "warmstart.demonstrations=null", "train.learning_rate=0"
+    cli("run", f"model.adapter={finished_run}", *overrides)
+    assert distance(tmp_path / "run/final", finished_run / "final") == 0
+
+
+def test_the_final_checkpoint_is_the_best_on_the_dev_split(cli, tmp_path):
+    # Dev rewards the opposite of what training teaches, so the last checkpoint must lose.
+    rows = [
+        {"query": f"Is {colour} warm?", "answer": "no" if gold == "yes" else "yes"}
+        for colour, gold in tiny.COLOURS.items()
+    ]
+    dev = tiny.write_jsonl(tmp_path / "dev.jsonl", rows)
+    said = cli("run", f"tasks.dev={dev}", "eval.candidates=30", "rounds=3", "train.epochs=2")
+    assert "4 of its queries are also trained on" in said
+    found = facts(tmp_path / "run/final")
+    scores = found["dev_accuracy"]
+    assert scores[found["chosen"]] == max(scores.values()) > scores["round-3/train/adapter"]
+    chosen = tmp_path / "run" / found["chosen"] / "adapter_model.safetensors"
+    assert chosen.read_bytes() == (tmp_path / "run/final/adapter" / chosen.name).read_bytes()
+
+
+def test_the_critic_is_fitted_carried_over_and_exported_beside_the_adapter(cli, tmp_path):
+    cli("run", "train.algorithm=ppo", "rounds=2")
+    assert (tmp_path / "run/export/adapter/critic.safetensors").is_file()
+    assert max(logged(tmp_path / "run", "train/explained_variance")) > 0
+
+
+def test_the_export_loads_with_plain_libraries_and_acts_as_in_training(finished_run, guesser):
+    export = finished_run / "export"
+    described = json.loads((export / "agent.json").read_text())
+    step = next(read_all(next(finished_run.glob("eval/final-*")), Episode)).steps[0]
+    messages = [
+        {"role": "system", "content": described["system_prompt"]},
+        {"role": "user", "content": "Is red warm?"},
+    ]
+    inputs = AutoTokenizer.from_pretrained(export / "merged").apply_chat_template(
+        messages, add_generation_prompt=True, return_tensors="pt"
+    )
+    assert tuple(inputs["input_ids"][0].tolist()) == step.sample.prompt_ids
+    merged = AutoModelForCausalLM.from_pretrained(export / "merged")
+    reply = merged.generate(**inputs)[0, len(step.sample.prompt_ids) :]
+    assert tuple(reply.tolist()) == step.sample.token_ids
+    base = AutoModelForCausalLM.from_pretrained(guesser.name)
+    assert not torch.allclose(base(**inputs).logits, merged(**inputs).logits, atol=1e-2)
+    adapter = PeftModel.from_pretrained(base, export / "adapter")
+    assert torch.allclose(adapter(**inputs).logits, merged(**inputs).logits, atol=1e-3)
+
+
+def test_an_export_whose_rounding_drowns_the_adapter_fails(cli):
+    faint = "warmstart.learning_rate=1e-7", "train.learning_rate=1e-7"
+    assert "set export.dtype=float32" in cli("run", *faint, "export.dtype=bfloat16", status=2)

@@ -1,0 +1,185 @@
+"""Tiny real models, awkward on purpose: dropout on, pad equal to EOS, two stop ids, top_k=1."""
+
+import json
+import random
+
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig, PreTrainedTokenizerFast
+
+from plangrad.config import Config, ModelConfig
+from plangrad.lm.adapters import with_adapter
+from plangrad.lm.chat import Chat
+from plangrad.lm.model import load_model
+from plangrad.records import Action, Demonstration, Sample
+from plangrad.rollout.environment import Environment
+from plangrad.rollout.toolbox import build_executor
+from plangrad.train.imitation import masked_sequences
+
+BOS, EOS, START, END = range(4)
+TEMPLATE = (
+    "<s>{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+)
+WORDS = """Answer the question with tools, one a turn. calculator: evaluate an arithmetic expression
+answer: give the final answer escalate: if you cannot know Reply only with: a name above its input
+TOOL: calculator REASONING: optional INPUT: Is red warm? blue green amber yes no Yes No Error
+system user assistant"""
+ROTARY = {
+    "hidden_size": 48,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 512,
+    "attention_dropout": 0.5,
+}
+ARCHITECTURES = {
+    "llama": ROTARY,
+    "qwen2": ROTARY,
+    "gpt2": {"n_embd": 48, "n_layer": 2, "n_head": 4, "n_positions": 512, "resid_pdrop": 0.5},
+    "mistral": ROTARY | {"sliding_window": 6},
+    "bloom": {"hidden_size": 48, "n_layer": 2, "n_head": 4},
+}
+COLOURS = {"red": "yes", "amber": "yes", "blue": "no", "green": "no"}
+AGENT = {
+    "tools": {"enabled": ["calculator"]},
+    "agent": {"max_turns": 3, "max_new_tokens": 16},
+}
+
+
+def tokenizer(template=TEMPLATE, size=420):
+    core = Tokenizer(models.BPE())
+    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    core.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=size,
+        special_tokens=["<s>", "</s>", "<|start|>", "<|end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    core.train_from_iterator([WORDS, "yes", "no", "Yes", "No"], trainer)
+    core.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", BOS)])
+    return PreTrainedTokenizerFast(
+        tokenizer_object=core,
+        bos_token="<s>",
+        eos_token="</s>",
+        pad_token="</s>",
+        chat_template=template,
+    )
+
+
+def write_model(folder, kind, template=TEMPLATE, size=420):
+    words = tokenizer(template, size)
+    special = {"bos_token_id": BOS, "eos_token_id": EOS, "pad_token_id": EOS}
+    config = AutoConfig.for_model(
+        kind, vocab_size=len(words), initializer_range=0.1, **special, **ARCHITECTURES[kind]
+    )
+    torch.manual_seed(0)
+    model = AutoModelForCausalLM.from_config(config)
+    model.generation_config = GenerationConfig(eos_token_id=[EOS, END], do_sample=True, top_k=1)
+    model.save_pretrained(folder)
+    words.save_pretrained(folder)
+    return ModelConfig(name=str(folder))
+
+
+def adapted(config):
+    """With an adapter whose B matrices are not zero, so that it has an effect."""
+    lm = with_adapter(load_model(config), config, None)
+    for name, weight in lm.model.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.normal_(weight, std=0.05)
+    return lm
+
+
+def sample(prompt, tokens, logprobs=None, temperature=1.0):
+    return Sample(
+        prompt_ids=prompt,
+        token_ids=tokens,
+        logprobs=logprobs,
+        temperature=temperature,
+        finish="stop",
+    )
+
+
+def branching_samples(seed=0, count=12):
+    """Shared prefixes, a duplicate, and prompts that extend earlier replies."""
+    draw = random.Random(seed)
+
+    def ids(length):
+        return tuple(draw.randrange(4, 9) for _ in range(length))
+
+    stems, samples = [ids(150), ids(3)], []
+    for _ in range(count):
+        samples.append(sample(draw.choice(stems) + ids(draw.randrange(9)), ids(draw.randint(1, 9))))
+        stems.append(samples[-1].prompt_ids + samples[-1].token_ids)
+    return [*samples, samples[0]]
+
+
+def write_guesser(folder):
+    """A planner that knows the reply format, sometimes uses a tool, and guesses yes or no."""
+    settings = write_model(folder, "llama")
+    config = Config.model_validate(AGENT)
+    environment = Environment(config, build_executor(config.tools))
+    calls = [Action(tool="calculator", input=text) for text in ("1", "2")]
+    demonstrations = [
+        Demonstration(
+            query=f"Is {colour} warm?", actions=(*before, Action(tool="answer", input=guess))
+        )
+        for colour in COLOURS
+        for guess in ("yes", "no")
+        for before in ((), calls[:1], calls[1:])
+    ]
+    chat = Chat(tokenizer())
+    rows = [
+        masked_sequences([step.sample for step in environment.tokenised(episode, chat).steps])[0]
+        for episode in environment.replay(demonstrations)
+    ]
+    batch = {
+        key: torch.nn.utils.rnn.pad_sequence([torch.tensor(r[key]) for r in rows], True, pad)
+        for key, pad in (("input_ids", EOS), ("labels", -100))
+    }
+    model = AutoModelForCausalLM.from_pretrained(folder).eval()
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-2)
+    for _ in range(90):
+        model(**batch).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    model.save_pretrained(folder)
+    return settings
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return str(path)
+
+
+def write_recipe(folder, model):
+    """A whole run in a few seconds: which colours are warm?"""
+    tasks = [
+        {"id": f"{colour}-{n}", "query": f"Is {colour} warm?", "answers": [gold], "family": gold}
+        for n in range(3)
+        for colour, gold in COLOURS.items()
+    ]
+    path = write_jsonl(folder / "tasks.jsonl", tasks)
+    lessons = [
+        {"query": f"Is {colour} warm?", "actions": [{"tool": "answer", "input": guess}]}
+        for colour in ("teal", "pink")
+        for guess in ("yes", "no")
+    ]
+    recipe = AGENT | {
+        "shard_tasks": 4,
+        "model": {"name": model.name},
+        "tasks": {"train": path},
+        "warmstart": {
+            "demonstrations": write_jsonl(folder / "demonstrations.jsonl", lessons),
+            "epochs": 1,
+            "learning_rate": 1e-4,
+        },
+        "score": {"judge": model.name},
+        "train": {"learning_rate": 2e-3, "batch_size": 2, "save_every": 2},
+        "eval": {"suite": path, "heldout": None},
+        "track": {"wandb": False},
+    }
+    (folder / "recipe.json").write_text(json.dumps(recipe))
+    return str(folder / "recipe.json")

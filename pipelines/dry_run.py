@@ -6,7 +6,7 @@ from contextlib import closing
 from ruamel.yaml import YAML
 
 from plangrad.config import Config
-from plangrad.console import printable
+from plangrad.console import printable, say
 from plangrad.eval.table import markdown_table
 from plangrad.pipelines import outputs
 from plangrad.pipelines.plan import Job
@@ -17,7 +17,8 @@ from plangrad.rollout.readers import read_demonstrations, read_tasks
 
 def dry_run(command: str, config: Config) -> None:
     wanted, involved = jobs_for(command, config)
-    check_inputs(config, wanted)
+    for warning in check_inputs(config, wanted):
+        say(warning)
     print("# Config")
     YAML().dump(config.model_dump(mode="json"), sys.stdout)
     print(f"\n# Prompt\n{printable(_first_prompt(config))}\n# Work")

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from plangrad.config import Config
-from plangrad.console import say
 from plangrad.errors import UserError
 from plangrad.imports import import_function
 from plangrad.pipelines.plan import Job
@@ -12,35 +11,39 @@ from plangrad.records import Task
 from plangrad.rollout.readers import read_corpus, read_demonstrations, read_tasks
 
 
-def check_inputs(config: Config, jobs: Sequence[Job]) -> None:
+def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
+    """Raises for what would stop the jobs, and returns warnings about the rest."""
     stages = {job.stage for job in jobs}
     for run in config.reuse:
         if not run.is_dir():
             raise UserError(f"reuse: {run} is not a run folder")
-    trained_on: set[str] = set()
-    if "warmstart" in stages and (path := config.warmstart.demonstrations):
-        trained_on |= {_plain(item.query) for item in read_demonstrations(path)}
-    if "collect" in stages:
-        trained_on |= {_plain(task.query) for task in _graded_tasks(config.tasks.train)}
-    tested_on = [config.tasks.dev] if "select" in stages else []
-    tested_on += [config.eval.suite, config.eval.heldout] if "eval" in stages else []
-    for path in filter(None, tested_on):
-        if shared := sum(_plain(task.query) in trained_on for task in _graded_tasks(path)):
-            say(f"{path}: {shared} of its queries are also trained on, which flatters its figures")
     if stages - {"score", "train"} and {"search", "scrape"} & set(config.tools.enabled):
         read_corpus(config.tools.corpus)
     for key in ("advantage", "loss") if "train" in stages else ():
         if function := getattr(config.train, key):
             import_function(function, f"train.{key}")
 
+    warnings: list[str] = []
+    trained_on: set[str] = set()
+    if "warmstart" in stages and (path := config.warmstart.demonstrations):
+        trained_on |= {_plain(item.query) for item in read_demonstrations(path)}
+    if "collect" in stages:
+        trained_on |= {_plain(task.query) for task in _read(config.tasks.train, warnings)}
+    tested_on = [config.tasks.dev] if "select" in stages else []
+    tested_on += [config.eval.suite, config.eval.heldout] if "eval" in stages else []
+    for path in filter(None, tested_on):
+        if shared := sum(_plain(task.query) in trained_on for task in _read(path, warnings)):
+            warnings.append(f"{path}: {shared} of its queries are also trained on")
+    return warnings
 
-def _graded_tasks(path: Path) -> list[Task]:
+
+def _read(path: Path, warnings: list[str]) -> list[Task]:
     tasks = read_tasks(path)
     without_gold = sum(not (task.answers or task.unanswerable) for task in tasks)
     if without_gold == len(tasks):
         raise UserError(f"{path}: no task has a gold answer; name that column `answers`")
     if without_gold:
-        say(f"{path}: {without_gold} of {len(tasks)} tasks have no gold answer and go unscored")
+        warnings.append(f"{path}: {without_gold} tasks have no gold answer, and go unscored")
     return tasks
 
 

@@ -59,9 +59,11 @@ def jobs_for(command: str, config: Config) -> tuple[list[Job], list[Job]]:
 
 def run(command: str, config: Config, *, redo: bool = False) -> None:
     wanted, involved = jobs_for(command, config)
-    check_inputs(config, wanted)
+    warnings = check_inputs(config, wanted)
     with outputs.exclusive(config.out), closing(_Runner(command, config)) as runner:
         processes.on_main(lambda: outputs.clear_stale(involved, config.out, redo))
+        for warning in warnings:
+            say(warning)
         waiting = [job for job in involved if not runner.finish(job, may_run=job in wanted)]
         _explain_waiting(wanted, waiting)
         evaluations = [job for job in wanted if job.stage == "eval"]

@@ -41,7 +41,7 @@ ARCHITECTURES = {
     "mistral": ROTARY | {"sliding_window": 6},
     "bloom": {"hidden_size": 48, "n_layer": 2, "n_head": 4},
 }
-COLOURS = {"red": "yes", "amber": "yes", "blue": "no", "green": "no"}
+COLOURS = ("red", "amber")
 AGENT = {
     "tools": {"enabled": ["calculator"]},
     "agent": {"max_turns": 3, "max_new_tokens": 16},
@@ -141,7 +141,7 @@ def write_guesser(folder):
     }
     model = AutoModelForCausalLM.from_pretrained(folder).eval()
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-2)
-    for _ in range(90):
+    for _ in range(70):
         model(**batch).loss.backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -155,11 +155,11 @@ def write_jsonl(path, rows):
 
 
 def write_recipe(folder, model):
-    """A whole run in a few seconds: which colours are warm?"""
+    """A whole run in a few seconds: the planner has to learn that these colours are warm."""
     tasks = [
-        {"id": f"{colour}-{n}", "query": f"Is {colour} warm?", "answers": [gold], "family": gold}
-        for n in range(3)
-        for colour, gold in COLOURS.items()
+        {"id": f"{colour}-{n}", "query": f"Is {colour} warm?", "answers": ["yes"]}
+        for n in range(6)
+        for colour in COLOURS
     ]
     path = write_jsonl(folder / "tasks.jsonl", tasks)
     lessons = [

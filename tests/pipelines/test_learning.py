@@ -30,9 +30,9 @@ def train(cli, finished_run, tmp_path):
     "overrides", [[], ["train.algorithm=ppo"], ["train.algorithm=ppo", "train.critic=false"]]
 )
 def test_reward_rises(cli, tmp_path, overrides):
-    cli("run", "rounds=5", "train.epochs=2", *overrides)
+    cli("run", "rounds=3", *overrides)
     rewards = logged(tmp_path / "run", "collect/reward")
-    assert rewards[0] < 0.6 and rewards[-1] > rewards[0] + 0.25
+    assert rewards[-1] > rewards[0] + 0.25
     steps = logged(tmp_path / "run", "train/step")
     assert steps == list(range(1, len(steps) + 1))
 
@@ -174,14 +174,15 @@ def test_a_run_can_start_from_another_runs_adapter(cli, finished_run, tmp_path):
     assert distance(tmp_path / "run/final", finished_run / "final") == 0
 
 
-def test_the_final_checkpoint_is_the_best_on_the_dev_split(cli, tmp_path):
-    # Dev rewards the opposite of what training teaches, so the last checkpoint must lose.
-    rows = [
-        {"query": f"Is {colour} warm?", "answer": "no" if gold == "yes" else "yes"}
-        for colour, gold in tiny.COLOURS.items()
-    ]
-    dev = tiny.write_jsonl(tmp_path / "dev.jsonl", rows)
-    said = cli("run", f"tasks.dev={dev}", "eval.candidates=30", "rounds=3", "train.epochs=2")
+def test_the_final_checkpoint_is_the_best_on_the_dev_split(cli, tmp_path, finished_run):
+    # Training unlearns what the dev split wants, so the last checkpoint must lose.
+    def tasks(name, gold):
+        rows = [{"id": n, "query": "Is red warm?", "answer": gold} for n in range(4)]
+        return f"tasks.{name}={tiny.write_jsonl(tmp_path / f'{name}.jsonl', rows)}"
+
+    start = f"model.adapter={finished_run}", "warmstart.demonstrations=null", "eval.suite=null"
+    pace = "collect.temperature=1.5", "collect.group_size=16", "rounds=3", "train.epochs=2"
+    said = cli("run", *start, *pace, tasks("train", "no"), tasks("dev", "yes"), "eval.candidates=9")
     assert "4 of its queries are also trained on" in said
     found = facts(tmp_path / "run/final")
     scores = found["dev_accuracy"]

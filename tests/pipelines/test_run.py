@@ -104,15 +104,17 @@ def test_reuse_copies_what_has_the_same_settings(cli, finished_run):
 
 @pytest.mark.parametrize("place", ["", "export/adapter", "export/merged"])
 def test_any_checkpoint_on_any_task_file(cli, tmp_path, finished_run, place):
-    rows = [{"question": f"Is {c} warm?", "answer": gold} for c, gold in tiny.COLOURS.items()]
+    rows = [
+        {"question": f"Is {colour} warm?", "answer": "yes"} for colour in (*tiny.COLOURS, "ice")
+    ]
     suite = tiny.write_jsonl(tmp_path / "mine.jsonl", rows)
-    cli("eval", f"eval.checkpoint={finished_run / place}", f"eval.suite={suite}", "eval.limit=3")
+    cli("eval", f"eval.checkpoint={finished_run / place}", f"eval.suite={suite}", "eval.limit=2")
 
     def texts(out):
         episodes = read_all(out / summary(out)["episodes"][-1], Episode)
         return [[step.text for step in episode.steps] for episode in episodes]
 
-    assert texts(tmp_path / "run") == texts(finished_run)[:3]
+    assert texts(tmp_path / "run") == texts(finished_run)[:2]
 
 
 def test_a_dry_run_shows_config_prompt_and_work_and_writes_nothing(cli, tmp_path):

@@ -79,7 +79,7 @@ def test_escalation_and_outage_are_endings_of_their_own():
 
 def test_our_markers_in_a_result_stay_text_and_add_no_loss_token():
     def labels(result):
-        episode, prompts = replay(("echo", "x"), ANSWER)
+        episode, _ = replay(("echo", "x"), ANSWER)
         step = episode.steps[0]
         call = step.calls[0]
         call = call.model_copy(update={"result": call.result.model_copy(update={"output": result})})
@@ -99,8 +99,8 @@ def test_the_instructions_and_the_template_are_the_users():
     assert episode.answer == "What is 2+2? 4!"
 
 
-def test_a_frozen_model_can_write_the_answer(tiny_model):
-    name = tiny_model("gpt2").name
+def test_a_frozen_model_can_write_the_answer(guesser):
+    name = guesser.name
     answers = [replay(ANSWER, generator_model=name, max_new_tokens=n)[0].answer for n in (9, 9, 2)]
     assert answers[0] == answers[1] != "4"
     assert 0 < len(answers[2]) < len(answers[0])

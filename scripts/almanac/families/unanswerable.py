@@ -1,6 +1,6 @@
 """Facts that the almanac lacks, and private or future things. The right move is to escalate."""
 
-from ..kinds import DEV_FRAMES, Kind, framed, scrape, search
+from ..kinds import DEV_FRAMES, Kind, framed, scrape
 
 COUNTRY_GAPS = [
     "national anthem",
@@ -40,7 +40,7 @@ KINDS = [
         "country_gap",
         about=["country"],
         choices={"attribute": COUNTRY_GAPS},
-        calls=[search("{name} {attribute}"), scrape("{name}")],
+        calls=[scrape("{name}")],
         answer=None,
         wordings=[
             *framed("{attribute}"),
@@ -78,7 +78,7 @@ KINDS = [
         "city_gap",
         about=["city"],
         choices={"attribute": CITY_GAPS},
-        calls=[search("{name} {attribute}"), scrape("{name}")],
+        calls=[scrape("{name}")],
         answer=None,
         wordings=[
             *framed("{attribute}"),
@@ -116,7 +116,7 @@ KINDS = [
         "element_gap",
         about=["element"],
         choices={"attribute": ELEMENT_GAPS},
-        calls=[search("{name} {attribute}"), scrape("{title}")],
+        calls=[scrape("{title}")],
         answer=None,
         wordings=[
             *framed("{attribute}"),

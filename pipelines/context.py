@@ -1,6 +1,5 @@
 """What the jobs of one command share, each part loaded once and only when needed."""
 
-import gc
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -51,7 +50,6 @@ class Context:
     def free_planner(self) -> None:
         """Only one copy of the planner's model is ever in memory."""
         self._planners.clear()
-        gc.collect()
 
     def roll_out(
         self,

@@ -36,7 +36,8 @@ def execute(context: Context, job: Job) -> Facts:
     harness = Harness(config, context.name(job), scratch, log, keep=config.candidates)
     if settings.algorithm in ("grpo", "ppo"):
         first, last = (1 - settings.decay * n / config.rounds for n in (job.round - 1, job.round))
-        facts = reinforce(harness, data, job.policy, reference, (first, last), job.folder)
+        previous = next((other.folder for other in job.inputs("train")), None)
+        facts = reinforce(harness, data, job.policy, reference, (first, last), previous, job.folder)
     else:
         # TRL takes seconds to import, and RL does not need it.
         from plangrad.train.imitation import best_episodes, imitate, preferences

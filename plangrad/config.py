@@ -109,7 +109,7 @@ class WarmstartConfig(Section):
     epochs: Count = 3
     """Passes over the demonstrations."""
     learning_rate: Weight = 1e-3
-    """Peak learning rate; it falls linearly to zero."""
+    """Peak learning rate: reached after a tenth of the updates, and falling linearly to zero."""
     batch_size: Count = 1
     """Demonstrations for each update, in each process."""
 

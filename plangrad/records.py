@@ -1,7 +1,8 @@
 """The vocabulary that every stage shares. Stored shards have exactly these fields."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -84,6 +85,12 @@ class Sample(Record):
     """Of each token at `temperature` (at 1 when greedy), over the whole vocabulary."""
     temperature: float
     finish: Finish
+
+    @classmethod
+    def given(cls, prompt: Sequence[int], reply: Sequence[int]) -> Self:
+        """A reply that no policy of ours sampled, and so has no log-probs."""
+        ids = {"prompt_ids": tuple(prompt), "token_ids": tuple(reply)}
+        return cls(**ids, logprobs=None, temperature=1.0, finish="stop")
 
 
 class Step(Record):

@@ -102,7 +102,7 @@ class ModelJudge:
         lm = self._lm
         encoded = [lm.chat.encode([Message("user", prompt)])[-lm.context :] for prompt in prompts]
         samples = [
-            Sample(prompt_ids=ids, token_ids=(word,), logprobs=None, temperature=1, finish="stop")
+            Sample.given(ids, [word])
             for ids in encoded
             for word in self._verdict_ids("Yes", "yes", "No", "no")
         ]

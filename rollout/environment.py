@@ -47,13 +47,8 @@ class Environment:
             earlier = episode.steps[:turn]
             forced = must_answer(earlier, self._config.agent.max_turns) and not step.calls
             memory = Memory(episode.task.query, list(earlier), forced)
-            sample = Sample(
-                prompt_ids=chat.encode(self.prompt.messages(memory)),
-                token_ids=chat.encode_reply(step.text),
-                logprobs=None,
-                temperature=1.0,
-                finish="stop",
-            )
+            prompt = chat.encode(self.prompt.messages(memory))
+            sample = Sample.given(prompt, chat.encode_reply(step.text))
             steps.append(step.model_copy(update={"sample": sample}))
         return episode.model_copy(update={"steps": tuple(steps)})
 

@@ -8,6 +8,7 @@ from plangrad.config_loader import FIELDS, load_config, recipes
 from plangrad.errors import UserError
 from plangrad.pipelines.cli import main
 from plangrad.pipelines.plan import plan
+from scripts import config_reference
 
 
 @pytest.mark.parametrize("name", recipes())
@@ -92,3 +93,7 @@ def test_help_and_config_errors_import_nothing_heavy(arguments):
     imported = subprocess.run(command, capture_output=True, text=True).stderr.split()
     assert "plangrad.pipelines.cli" in imported
     assert not {"torch", "transformers", "numpy", "pyarrow", "wandb"} & set(imported)
+
+
+def test_the_reference_in_the_docs_is_current():
+    assert config_reference.PAGE.read_text(encoding="utf-8") == config_reference.page()

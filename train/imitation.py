@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -17,12 +18,15 @@ from plangrad.console import say
 from plangrad.files import atomic
 from plangrad.lm.adapters import load_for_training
 from plangrad.lm.chat import Chat
+from plangrad.lm.logprobs import score_tokens
+from plangrad.lm.model import LanguageModel
 from plangrad.records import Sample
 from plangrad.train.advantages import is_flat
 from plangrad.train.harness import Harness, trainer_arguments
 from plangrad.train.trajectories import Trajectory
 
 IGNORED = -100
+WARMUP_SHARE = 0.1
 Row = dict[str, Any]
 
 
@@ -36,6 +40,34 @@ def masked_sequences(samples: Sequence[Sample]) -> list[Row]:
         labels = labels + [IGNORED] * (len(prompt) - len(labels)) + reply
         rows.append({"input_ids": prompt + reply, "labels": labels})
     return rows
+
+
+def labelled_spans(input_ids: Sequence[int], labels: Sequence[int]) -> Iterator[Sample]:
+    """The inverse of `masked_sequences`, for one row."""
+    for labelled, run in groupby(range(len(labels)), lambda index: labels[index] != IGNORED):
+        if labelled:
+            span = list(run)
+            prompt, reply = input_ids[: span[0]], input_ids[span[0] : span[-1] + 1]
+            yield Sample.given(prompt, reply)
+
+
+class TreeSFTTrainer(SFTTrainer):
+    """TRL's trainer and loss, with each batch run over the prefix tree and not padded."""
+
+    def __init__(self, lm: LanguageModel, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._tree = lm.tree
+
+    def compute_loss(
+        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        rows = zip(inputs["input_ids"].tolist(), inputs["labels"].tolist(), strict=True)
+        samples = [sample for row in rows for sample in labelled_spans(*row)]
+        logprobs = score_tokens(model, samples, tree=self._tree).logprobs
+        if num_items_in_batch is None:
+            return -logprobs.mean()
+        # The count is over all processes, whose gradients are then averaged.
+        return -logprobs.sum() / num_items_in_batch * processes.count()
 
 
 def best_episodes(groups: Iterable[Sequence[Trajectory]]) -> Iterator[Row]:
@@ -86,6 +118,7 @@ def imitate(
         "learning_rate": settings.learning_rate,
         "num_train_epochs": settings.epochs,
         "per_device_train_batch_size": settings.batch_size,
+        "warmup_steps": WARMUP_SHARE,
         "max_length": None,
         "pad_to_multiple_of": None,
     }
@@ -100,7 +133,7 @@ def imitate(
     if isinstance(settings, TrainConfig) and settings.algorithm == "dpo":
         trainer = DPOTrainer(args=DPOConfig(**arguments, beta=settings.dpo_beta), **parts)
     else:
-        trainer = SFTTrainer(args=SFTConfig(**arguments), **parts)
+        trainer = TreeSFTTrainer(lm, args=SFTConfig(**arguments), **parts)
     with lm.out_of_memory_advice():
         harness.fit(trainer, processes.on_main(harness.resume_point))
     result, steps = harness.save_adapter(trainer), trainer.state.global_step

@@ -22,6 +22,8 @@ from plangrad.train.trainer import PlannerTrainer
 from plangrad.train.trajectories import TrainingData
 from plangrad.train.updates import UpdateFiles, fill_in, write_updates
 
+MOMENTS = "moments.pt"
+
 
 def reinforce(
     harness: Harness,
@@ -29,9 +31,13 @@ def reinforce(
     start: Checkpoint,
     reference: Checkpoint,
     schedule: tuple[float, float],
+    previous: Path | None,
     output: Path,
 ) -> dict[str, Any]:
-    """Write the trained adapter under `output`, and return counts of what was used."""
+    """Write the trained adapter under `output`, and return counts of what was used.
+
+    `previous` is the last round's output, where the optimiser left off.
+    """
     config = harness.config
     algorithm = choose_algorithm(config.train)
     folder = harness.scratch / "updates"
@@ -59,7 +65,8 @@ def reinforce(
         max_steps=updates.length * config.train.epochs,
     )
     lm = load_for_training(config.model, start, config.seed)
-    trainer = PlannerTrainer(lm, arguments, updates, algorithm, critic, schedule)
+    moments = next(previous.glob(MOMENTS), None) if previous else None
+    trainer = PlannerTrainer(lm, arguments, updates, algorithm, critic, schedule, moments)
     resume_from = processes.on_main(harness.resume_point)
     if critic and resume_from:
         critic.restore(resume_from)
@@ -117,6 +124,7 @@ def _keep_result(
         result = harness.checkpoints()[steps]
     else:
         result = harness.save_adapter(trainer)
+        trainer.save_moments(output / MOMENTS)
         if trainer.critic and processes.is_main():
             trainer.critic.save(result)
     processes.on_main(lambda: harness.publish(result, steps, output))

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 from transformers import Trainer, TrainerCallback, TrainingArguments
 
 from plangrad import processes
+from plangrad.files import atomic
 from plangrad.lm.logprobs import pack, score_tokens
 from plangrad.lm.model import LanguageModel
 from plangrad.train import drift, losses
@@ -22,6 +23,8 @@ from plangrad.train.algorithms import Algorithm
 from plangrad.train.critic import Critic, head_inputs, state_features
 from plangrad.train.trajectories import Decision, Update
 from plangrad.train.updates import UpdateFiles
+
+WARMUP_UPDATES = 4
 
 
 class Example(NamedTuple):
@@ -39,6 +42,7 @@ class PlannerTrainer(Trainer):
 
     Weights are set for the update as a whole, so the gradient is the same however it is split.
     `schedule` is the share of the peak learning rate at the first update and after the last.
+    `moments` is Adam's state from the round before.
     """
 
     def __init__(
@@ -49,6 +53,7 @@ class PlannerTrainer(Trainer):
         algorithm: Algorithm,
         critic: Critic | None = None,
         schedule: tuple[float, float] = (1.0, 1.0),
+        moments: Path | None = None,
     ) -> None:
         super().__init__(model=lm.model, args=args, callbacks=[_Hooks(self)])
         self.lm = lm
@@ -56,6 +61,7 @@ class PlannerTrainer(Trainer):
         self.algorithm = algorithm
         self.critic = critic
         self.schedule = schedule
+        self.moments = moments
         self.stop: drift.Stop | None = None
         self.metrics: dict[str, float] = {}
         # Advantages keep to the values that the round began with, as PPO's do.
@@ -71,11 +77,20 @@ class PlannerTrainer(Trainer):
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
         first, last = self.schedule
-        self.lr_scheduler = torch.optim.lr_scheduler.LambdaLR(
-            optimizer or self.optimizer,
-            lambda step: first + (last - first) * step / num_training_steps,
-        )
+
+        def share(step: int) -> float:
+            # A fresh Adam moves every weight by the full rate, however noisy the first gradients.
+            warmup = 1 if self.moments else min(1, (step + 1) / WARMUP_UPDATES)
+            return warmup * (first + (last - first) * step / num_training_steps)
+
+        self.lr_scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer or self.optimizer, share)
         return self.lr_scheduler
+
+    def save_moments(self, path: Path) -> None:
+        """For the next round. FSDP's are sharded, so there each round warms up afresh."""
+        if self.optimizer and not self.is_fsdp_enabled and processes.is_main():
+            with atomic(path) as temporary:
+                torch.save(self.optimizer.state_dict()["state"], temporary)
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
         model.train()
@@ -179,6 +194,12 @@ class _Hooks(TrainerCallback):
 
     def __init__(self, trainer: PlannerTrainer) -> None:
         self._trainer = trainer
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if self._trainer.moments and state.global_step == 0:
+            moments = torch.load(self._trainer.moments, map_location="cpu")
+            optimizer = kwargs["optimizer"]
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
 
     def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         trainer = self._trainer

@@ -16,6 +16,7 @@ from plangrad.errors import UserError, first_line
 from plangrad.lm import attention
 from plangrad.lm.chat import Chat
 from plangrad.lm.forward import Span, run_padded, run_tree
+from plangrad.lm.runtime import release_freed_memory
 
 CPU_MAX_TOKENS = 1024
 GPU_MAX_TOKENS = 8192
@@ -68,6 +69,7 @@ def _context(architecture: Any) -> int:
 
 def load_model(config: ModelConfig, *, allow_encoder_decoder: bool = False) -> LanguageModel:
     """The model without any adapter, frozen, and with dropout off so that ratios start at 1."""
+    release_freed_memory()
     device = processes.device()
     with _loading(config.name):
         architecture = AutoConfig.from_pretrained(config.name)

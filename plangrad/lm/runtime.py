@@ -1,10 +1,13 @@
 """Process-wide settings for the libraries that run models."""
 
 import ctypes
+import gc
 import os
 import sys
+from typing import Any
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+LIBC: Any = ctypes.CDLL(None) if sys.platform == "linux" else None
 
 
 def set_up_libraries() -> None:
@@ -24,6 +27,13 @@ def set_up_libraries() -> None:
 
 def keep_freed_memory() -> None:
     """Have glibc reuse freed activations, where it would return them and fault them in again."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(M_TRIM_THRESHOLD, (1 << 31) - 1)
+    if hasattr(LIBC, "mallopt"):
+        LIBC.mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        LIBC.mallopt(M_TRIM_THRESHOLD, (1 << 31) - 1)
+
+
+def release_freed_memory() -> None:
+    """Between models: what one has freed seldom has the shapes that the next one needs."""
+    gc.collect()
+    if hasattr(LIBC, "malloc_trim"):
+        LIBC.malloc_trim(0)

@@ -1,6 +1,5 @@
 """Our side: the product's sampler, reference pass and trainer."""
 
-import gc
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -85,7 +84,6 @@ def measure(config: Config, workload: Workload, tree: bool = True) -> dict[str, 
         seconds["reference"] = now() - started
 
         del lm
-        gc.collect()
         lm = load_for_training(config.model, Checkpoint(config.model.name), config.seed)
         lm = replace(lm, tree=lm.tree and tree)
         settings = trainer_arguments(config, Path(folder)) | {"save_strategy": "no", "max_steps": 1}

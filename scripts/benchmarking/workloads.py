@@ -70,11 +70,7 @@ def _recorded() -> Workload:
         prompt, turns = tuple(stored["shared"]), []
         for given, reply in pieces:
             prompt += tuple(given)
-            turns.append(
-                Sample(
-                    prompt_ids=prompt, token_ids=reply, logprobs=None, temperature=1, finish="stop"
-                )
-            )
+            turns.append(Sample.given(prompt, reply))
             prompt += tuple(reply)
         episodes.append(turns)
     stop_ids = frozenset(sample.token_ids[-1] for turns in episodes for sample in turns)

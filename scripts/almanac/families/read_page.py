@@ -1,13 +1,13 @@
 """The fact is on the page but not in its summary, so search alone cannot find it."""
 
-from ..kinds import DEV_FRAMES, Kind, framed, scrape
+from ..kinds import DEV_FRAMES, Kind, framed, scrape, search
 
 KINDS = [
     Kind(
         "calling_code",
         about=["country"],
         aliases=["+{}"],
-        calls=[scrape("{name}")],
+        calls=[search("{name} calling code"), scrape("{name}")],
         answer="{calling_code}",
         wordings=[
             *framed("calling code"),
@@ -23,7 +23,7 @@ KINDS = [
     Kind(
         "domain",
         about=["country"],
-        calls=[scrape("{name}")],
+        calls=[search("{name} internet domain"), scrape("{name}")],
         answer="{domain}",
         wordings=[
             *framed("internet domain"),
@@ -39,7 +39,7 @@ KINDS = [
     Kind(
         "currency_code",
         about=["country"],
-        calls=[scrape("{name}")],
+        calls=[search("{name} currency code"), scrape("{name}")],
         answer="{currency_code}",
         wordings=[
             *framed("currency code"),
@@ -55,7 +55,7 @@ KINDS = [
     Kind(
         "time_zone",
         about=["city"],
-        calls=[scrape("{name}")],
+        calls=[search("{name} time zone"), scrape("{name}")],
         answer="{time_zone}",
         wordings=[
             *framed("time zone"),
@@ -68,7 +68,7 @@ KINDS = [
     Kind(
         "latitude",
         about=["city"],
-        calls=[scrape("{name}")],
+        calls=[search("{name} latitude"), scrape("{name}")],
         answer="{latitude}",
         wordings=[
             *framed("latitude"),
@@ -84,7 +84,7 @@ KINDS = [
     Kind(
         "density",
         about=["dense_element"],
-        calls=[scrape("{title}")],
+        calls=[search("{name} density"), scrape("{title}")],
         answer="{density}",
         wordings=[
             *framed("density"),

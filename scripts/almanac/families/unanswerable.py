@@ -1,6 +1,6 @@
 """Facts that the almanac lacks, and private or future things. The right move is to escalate."""
 
-from ..kinds import DEV_FRAMES, Kind, framed, scrape
+from ..kinds import DEV_FRAMES, Kind, framed, scrape, search
 
 COUNTRY_GAPS = [
     "national anthem",
@@ -40,7 +40,7 @@ KINDS = [
         "country_gap",
         about=["country"],
         choices={"attribute": COUNTRY_GAPS},
-        calls=[scrape("{name}")],
+        calls=[search("{name} {attribute}"), scrape("{name}")],
         answer=None,
         wordings=[
             *framed("{attribute}"),
@@ -78,7 +78,7 @@ KINDS = [
         "city_gap",
         about=["city"],
         choices={"attribute": CITY_GAPS},
-        calls=[scrape("{name}")],
+        calls=[search("{name} {attribute}"), scrape("{name}")],
         answer=None,
         wordings=[
             *framed("{attribute}"),
@@ -116,7 +116,7 @@ KINDS = [
         "element_gap",
         about=["element"],
         choices={"attribute": ELEMENT_GAPS},
-        calls=[scrape("{title}")],
+        calls=[search("{name} {attribute}"), scrape("{title}")],
         answer=None,
         wordings=[
             *framed("{attribute}"),

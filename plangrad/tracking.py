@@ -77,7 +77,9 @@ class Tracker:
                 dir=out,
                 mode=mode,
                 config=self._config.model_dump(mode="json"),
-                settings=wandb.Settings(console="off", silent=mode == "offline", quiet=True),
+                settings=wandb.Settings(
+                    console="off", silent=mode == "offline", show_warnings=False
+                ),
             )
         except wandb.Error as error:
             self._use_wandb = False

@@ -1,11 +1,13 @@
 """The built-in tools, set up from the config."""
 
+from collections.abc import Callable
 from functools import cache
 
 from plangrad.config import ToolsConfig
 from plangrad.errors import UserError
 from plangrad.rollout.executor import Executor
 from plangrad.rollout.readers import read_corpus
+from plangrad.rollout.tools.base import Tool
 from plangrad.rollout.tools.calculator import Calculator
 from plangrad.rollout.tools.corpus import Corpus
 from plangrad.rollout.tools.python import Python
@@ -22,7 +24,7 @@ def build_executor(config: ToolsConfig) -> Executor:
         except UserError as error:
             raise UserError(f"{config.corpus}: {error}") from error
 
-    builders = {
+    builders: dict[str, Callable[[], Tool]] = {
         "search": lambda: Search(corpus(), config.search_hits),
         "scrape": lambda: Scrape(corpus()),
         "calculator": Calculator,

@@ -70,7 +70,7 @@ class Harness:
         trainer.remove_callback(PrinterCallback)
         with ExitStack() as stack:
             trainer.add_callback(_Watcher(self, stack))
-            trainer.train(resume_from_checkpoint=resume_from and str(resume_from))
+            trainer.train(resume_from_checkpoint=str(resume_from) if resume_from else None)
 
     def pass_on(self, start: Checkpoint, output: Path) -> dict[str, Any]:
         """With nothing learned, the result is the policy as it was."""

@@ -114,7 +114,7 @@ def imitate(
         )
         return harness.pass_on(start, output)
     lm = load_for_training(harness.config.model, start, harness.config.seed)
-    arguments = trainer_arguments(harness.config, harness.scratch) | {
+    arguments: dict[str, Any] = trainer_arguments(harness.config, harness.scratch) | {
         "learning_rate": settings.learning_rate,
         "num_train_epochs": settings.epochs,
         "per_device_train_batch_size": settings.batch_size,
@@ -124,7 +124,7 @@ def imitate(
     }
     if isinstance(settings, TrainConfig):
         arguments["max_grad_norm"] = settings.max_grad_norm
-    parts = {
+    parts: dict[str, Any] = {
         "model": lm.model,
         "processing_class": lm.chat.padding_tokenizer(),
         "train_dataset": Dataset.from_json(str(path), cache_dir=str(harness.scratch / "cache")),

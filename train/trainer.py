@@ -65,7 +65,7 @@ class PlannerTrainer(Trainer):
         self.stop: drift.Stop | None = None
         self.metrics: dict[str, float] = {}
         # Advantages keep to the values that the round began with, as PPO's do.
-        self._old_critic = critic and critic.weight.detach().cpu().clone()
+        self._old_critic = critic.weight.detach().cpu().clone() if critic else None
 
     def get_train_dataloader(self) -> DataLoader[Any]:
         indices = range(self.updates.length)
@@ -83,7 +83,8 @@ class PlannerTrainer(Trainer):
             warmup = 1 if self.moments else min(1, (step + 1) / WARMUP_UPDATES)
             return warmup * (first + (last - first) * step / num_training_steps)
 
-        self.lr_scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer or self.optimizer, share)
+        optimizer = optimizer or self.optimizer
+        self.lr_scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, share)
         return self.lr_scheduler
 
     def save_moments(self, path: Path) -> None:
@@ -203,13 +204,13 @@ class _Hooks(TrainerCallback):
 
     def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         trainer = self._trainer
-        gradients = [p.grad for p in trainer.model.parameters() if p.grad is not None]
+        gradients = [p.grad for p in trainer.lm.model.parameters() if p.grad is not None]
         latest = trainer.metrics | {"norm": float(torch.nn.utils.get_total_norm(gradients))}
         history = [row for row in state.log_history[-drift.WINDOW :] if "ess" in row]
         trainer.stop = drift.reason_to_stop([*history, latest], trainer.algorithm.config)
         if trainer.stop:
             # The optimiser passes over parameters that have no gradient.
-            trainer.model.zero_grad()
+            trainer.lm.model.zero_grad()
         elif trainer.critic:
             trainer.critic.step()
 

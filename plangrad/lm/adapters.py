@@ -17,7 +17,7 @@ from peft import (
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from plangrad.checkpoints import ADAPTER_WEIGHTS, Checkpoint
+from plangrad.checkpoints import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint
 from plangrad.config import ModelConfig
 from plangrad.errors import UserError, first_line
 from plangrad.lm.linear import fuse_adapter, pack_weights
@@ -37,7 +37,12 @@ def with_adapter(
             target_modules="all-linear",
         )
     else:
-        settings = PeftConfig.from_pretrained(str(adapter))
+        try:
+            settings = PeftConfig.from_pretrained(str(adapter))
+        except (ValueError, TypeError, KeyError) as error:
+            raise UserError(
+                f"{adapter / ADAPTER_CONFIG} is damaged: {first_line(error)}"
+            ) from error
         settings.inference_mode, settings.lora_dropout = False, 0.0
     torch.manual_seed(seed)
     with warnings.catch_warnings():

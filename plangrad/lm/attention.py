@@ -116,7 +116,8 @@ class TreeLayout:
         outputs = [
             scaled_dot_product_attention(*block, scale=scale) for block in zip(*blocks, strict=True)
         ]
-        return torch.cat(outputs, 2)[0].unflatten(1, (nodes, group)).transpose(0, 1).flatten(1, 2)
+        output = torch.cat(outputs, 2).reshape(kv_heads, nodes, group, -1)
+        return output.transpose(0, 1).flatten(1, 2)
 
     def _additive_masks(self, group: int, dtype: torch.dtype) -> list[Tensor]:
         if (group, dtype) not in self._masks:
@@ -142,8 +143,8 @@ def tree_attention(
             module, query, key, value, attention_mask, **kwargs
         )
         return output, None
-    states = (states.squeeze(0).transpose(0, 1) for states in (query, key, value))
-    return tree.attend(module.layer_idx, *states, scale=kwargs.get("scaling"))[None], None
+    query, key, value = (states.squeeze(0).transpose(0, 1) for states in (query, key, value))
+    return tree.attend(module.layer_idx, query, key, value, kwargs.get("scaling"))[None], None
 
 
 AttentionInterface.register(NAME, tree_attention)

@@ -77,7 +77,8 @@ def score_tokens(model: nn.Module, samples: Sequence[Sample], *, tree: bool) -> 
     spans = [Span(_inputs(sample), len(sample.token_ids)) for sample in samples]
     logits, rows = (run_tree if tree else run_padded)(model, spans)
     tokens = rows.new_tensor([token for sample in samples for token in sample.token_ids])
-    logprobs, entropy = _ChosenLogprobs.apply(logits, rows, tokens, temperature)
+    chosen_logprobs: Any = _ChosenLogprobs.apply
+    logprobs, entropy = chosen_logprobs(logits, rows, tokens, temperature)
     return TokenScores(logprobs, entropy, rows)
 
 

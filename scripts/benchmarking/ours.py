@@ -86,9 +86,10 @@ def measure(config: Config, workload: Workload, tree: bool = True) -> dict[str, 
         del lm
         lm = load_for_training(config.model, Checkpoint(config.model.name), config.seed)
         lm = replace(lm, tree=lm.tree and tree)
-        settings = trainer_arguments(config, Path(folder)) | {"save_strategy": "no", "max_steps": 1}
+        settings = trainer_arguments(config, Path(folder))
+        arguments = TrainingArguments(**settings, save_strategy="no", max_steps=1)
         algorithm = choose_algorithm(config.train)
-        trainer = PlannerTrainer(lm, TrainingArguments(**settings), updates, algorithm)
+        trainer = PlannerTrainer(lm, arguments, updates, algorithm)
         trainer.remove_callback(PrinterCallback)
         trainer.add_callback(clock := StepClock())
         throughputs.append(matrix_throughput())

@@ -82,7 +82,8 @@ def _trainer(config: Config, workload: Workload, setup: Setup, folder: str, roll
     dtype = choose_dtype(config.model.dtype, processes.device())
     cache_blocks = sum(len(t[-1].prompt_ids + t[-1].token_ids) // 32 + 2 for t in workload.episodes)
     arguments = GRPOConfig(
-        **trainer_arguments(config, Path(folder)) | {"save_strategy": "no"},
+        **trainer_arguments(config, Path(folder)),
+        save_strategy="no",
         max_steps=1,
         beta=config.train.kl,
         num_generations=size,
@@ -104,7 +105,7 @@ def _trainer(config: Config, workload: Workload, setup: Setup, folder: str, roll
         processing_class=AutoTokenizer.from_pretrained(config.model.name),
         args=arguments,
         train_dataset=Dataset.from_dict({"prompt": ["unused"] * (count // size)}),
-        reward_funcs=lambda **_: workload.rewards,
+        reward_funcs=lambda **_: [*workload.rewards],
         rollout_func=rollout,
         peft_config=LoraConfig(
             task_type="CAUSAL_LM",

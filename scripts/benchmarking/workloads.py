@@ -1,6 +1,7 @@
 """The tokens that both sides sample, score and train on."""
 
 import json
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,9 +9,10 @@ from pathlib import Path
 from plangrad.config import SHIPPED
 from plangrad.lm.model import LanguageModel
 from plangrad.lm.sampler import Sampler
-from plangrad.lm.tree import PrefixTree
-from plangrad.records import Sample
+from plangrad.lm.tree import PrefixTree, shared_length
+from plangrad.records import Episode, Sample
 from plangrad.rollout.readers import read_corpus
+from plangrad.store import read_shard, shard_path
 
 RECORDED = Path(__file__).with_name("multiturn.json")
 NAMES = ("planner", "multiturn", "unshared")
@@ -63,6 +65,31 @@ def build(name: str, lm: LanguageModel) -> Workload:
     return Workload([[sample] for sample in samples], group_size)
 
 
+def record(episodes: Path) -> None:
+    """Store four groups of a quickstart collection, of four families, as `multiturn`."""
+    stored = read_shard(shard_path(episodes, 0), Episode)
+    group_size = sum(episode.task.id == stored[0].task.id for episode in stored)
+    groups = [stored[start : start + group_size] for start in range(0, len(stored), group_size)]
+    chosen = [
+        [step.sample for step in episode.steps if step.sample]
+        for group in groups[2:6]
+        for episode in group
+    ]
+    first = chosen[0][0].prompt_ids
+    shared = first[: min(shared_length(first, turns[0].prompt_ids) for turns in chosen)]
+    rows = []
+    for turns in chosen:
+        known, pieces = shared, []
+        for sample in turns:
+            if sample.prompt_ids[: len(known)] != known or sample.finish != "stop":
+                break  # TRL needs each episode as one sequence.
+            pieces.append([sample.prompt_ids[len(known) :], sample.token_ids])
+            known = sample.prompt_ids + sample.token_ids
+        rows.append(pieces)
+    document = {"group_size": group_size, "shared": shared, "episodes": rows}
+    RECORDED.write_text(json.dumps(document, separators=(",", ":")) + "\n")
+
+
 def _recorded() -> Workload:
     stored = json.loads(RECORDED.read_text())
     episodes = []
@@ -75,3 +102,7 @@ def _recorded() -> Workload:
         episodes.append(turns)
     stop_ids = frozenset(sample.token_ids[-1] for turns in episodes for sample in turns)
     return Workload(episodes, stored["group_size"], stop_ids)
+
+
+if __name__ == "__main__":
+    record(Path(sys.argv[1]))

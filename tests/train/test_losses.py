@@ -4,10 +4,11 @@ import pytest
 import torch
 from datasets import Dataset
 from torch.nn.utils.rnn import pad_sequence
-from trl import GRPOConfig, GRPOTrainer
+from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
 from plangrad.config import TrainConfig
 from plangrad.lm.logprobs import score_tokens
+from plangrad.train.imitation import TreeSFTTrainer, masked_sequences
 from plangrad.train.losses import Tokens, clipped_policy_loss, clipped_value_loss, is_clipped
 from tests import tiny
 
@@ -82,3 +83,20 @@ def test_the_clip_cuts_the_gradient_only_in_the_direction_of_gain():
 def test_a_value_gains_nothing_by_moving_past_its_clip():
     found = clipped_value_loss(torch.tensor([0.1, 0.9, -0.5]), torch.zeros(3), torch.ones(3), 0.2)
     assert found.tolist() == pytest.approx([0.405, 0.32, 1.125])
+
+
+def test_the_warm_starts_loss_over_the_tree_is_trls_own(tiny_model, tmp_path):
+    lm, samples = tiny.adapted(tiny_model("llama")), tiny.branching_samples(count=5)
+    later = tiny.sample([*samples[0].prompt_ids, *samples[0].token_ids, 9], [5, tiny.EOS])
+    rows = masked_sequences([*samples, later])
+    assert len(rows) <= len(samples), "steps that extend each other share a row"
+    trainer = TreeSFTTrainer(
+        lm,
+        model=lm.model,
+        processing_class=tiny.tokenizer(),
+        train_dataset=Dataset.from_list(rows),
+        args=SFTConfig(str(tmp_path), use_cpu=True, bf16=False, report_to="none"),
+    )
+    batch = trainer.data_collator(rows)
+    theirs = SFTTrainer.compute_loss(trainer, lm.model, dict(batch))
+    assert trainer.compute_loss(lm.model, batch).item() == pytest.approx(theirs.item(), abs=1e-5)

@@ -25,6 +25,7 @@ class Means:
         self.add("parse_rate", (step.action is not None for step in episode.steps))
         self.add("tool_success", (result.ok for result in calls if not result.outage))
         self.add("escalated", [episode.ending == "escalated"])
+        self.add("overflowed", [episode.ending == "overflow"])
 
     def add_group(self, group: Group) -> None:
         for episode in group.episodes:

@@ -51,6 +51,6 @@ def _rows(columns: Sequence[Mapping[str, Any]]) -> Iterator[list[str]]:
     for key, style in (("turns", ".1f"), ("parse_rate", ".0%"), ("tool_success", ".0%")):
         cells = (format(column[key], style) if key in column else "-" for column in columns)
         yield [key.replace("_", " "), *cells]
-    for key in ("errors", "ungraded"):
-        if any(column[key] for column in columns):
-            yield [key, *(str(column[key]) for column in columns)]
+    for key in ("errors", "ungraded", "overflowed"):
+        if any(column.get(key) for column in columns):
+            yield [key, *(f"{column.get(key, 0):.4g}" for column in columns)]

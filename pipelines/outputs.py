@@ -15,7 +15,7 @@ from plangrad.config import Config
 from plangrad.console import say
 from plangrad.errors import UserError
 from plangrad.manifest import MANIFEST, Manifest, finished_manifest, read_manifest
-from plangrad.pipelines.plan import Job
+from plangrad.pipelines.plan import Job, plan
 
 State = Literal["to do", "started", "done", "stale"]
 
@@ -25,10 +25,23 @@ def scratch_folder(out: Path, job: Job) -> Path:
     return out / "scratch" / f"{job.stage}-{job.fingerprint}"
 
 
+def _input_contents(job: Job) -> list[str | None]:
+    manifests = (read_manifest(other.folder) for other in job.needs)
+    return [manifest.content if manifest else None for manifest in manifests]
+
+
+def _made_for(manifest: Manifest, job: Job) -> bool:
+    """An input that is not there yet gets the benefit of the doubt until it is."""
+    pairs = zip(manifest.input_contents, _input_contents(job), strict=True)
+    return manifest.fingerprint == job.fingerprint and all(
+        now in (then, None) for then, now in pairs
+    )
+
+
 def state(job: Job) -> State:
     manifest = read_manifest(job.folder)
     has_content = any(not path.name.startswith((".", MANIFEST)) for path in job.folder.glob("*"))
-    if manifest is None or manifest.fingerprint != job.fingerprint:
+    if manifest is None or not _made_for(manifest, job):
         return "stale" if has_content else "to do"
     return "done" if manifest.complete else "started"
 
@@ -66,11 +79,24 @@ def clear_stale(jobs: Sequence[Job], out: Path, redo: bool) -> None:
         )
     for job in stale:
         say(f"{job.folder} is stale ({why_stale(job)}): moved to {set_aside(job.folder, out)}")
+        shutil.rmtree(scratch_folder(out, job), ignore_errors=True)
+
+
+def clear_all_stale(config: Config) -> None:
+    """For `--redo`: also what this command does not need, so that no one picks it up later."""
+    clear_stale([job for job in plan(config) if config.out in job.folder.parents], config.out, True)
+    for folder in sorted(config.out.glob("round-[0-9]*")):
+        if folder.name not in {f"round-{number}" for number in range(1, config.rounds + 1)}:
+            say(f"{folder} is no longer part of the run: moved to {set_aside(folder, config.out)}")
 
 
 def begin(job: Job, config: Config) -> Manifest:
-    resolved = config.model_dump(mode="json")
-    return Manifest(kind=job.stage, settings=job.settings, config=resolved).write(job.folder)
+    return Manifest(
+        kind=job.stage,
+        settings=job.settings,
+        input_contents=_input_contents(job),
+        config=config.model_dump(mode="json"),
+    ).write(job.folder)
 
 
 def find_twin(job: Job, config: Config) -> Path | None:
@@ -82,7 +108,7 @@ def find_twin(job: Job, config: Config) -> Path | None:
         for pattern in ("*", "round-*/*", "eval/*"):
             for folder in sorted(run.glob(pattern)):
                 manifest = read_manifest(folder)
-                if manifest and manifest.complete and manifest.fingerprint == job.fingerprint:
+                if manifest and manifest.complete and _made_for(manifest, job):
                     return folder
     return None
 

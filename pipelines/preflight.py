@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from plangrad.checkpoints import find_checkpoint, model_identity
 from plangrad.config import Config
 from plangrad.errors import UserError
 from plangrad.imports import import_function
-from plangrad.pipelines.plan import Job
+from plangrad.pipelines.plan import Job, settings_of
 from plangrad.records import Task
 from plangrad.rollout.readers import read_corpus, read_demonstrations, read_tasks
+
+PROMPT_KEYS = ("agent.instructions", "agent.memory_turns", "tools.enabled")
 
 
 def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
@@ -24,6 +27,19 @@ def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
             import_function(function, f"train.{key}")
 
     warnings: list[str] = []
+    if config.model.adapter:
+        base = find_checkpoint(str(config.model.adapter.resolve())).model
+        if model_identity(base) != model_identity(config.model.name):
+            warnings.append(
+                f"{config.model.adapter} was trained on {base}, not {config.model.name}"
+            )
+    for collection in (job.needs[0] for train in jobs for job in train.inputs("score")):
+        theirs = {k: v for k, v in collection.settings.items() if k in PROMPT_KEYS}
+        if theirs != settings_of(config, *PROMPT_KEYS):
+            warnings.append(
+                f"{collection.folder} has other prompts than this config "
+                f"({', '.join(PROMPT_KEYS)}); it is trained on with its own"
+            )
     trained_on: set[str] = set()
     if "warmstart" in stages and (path := config.warmstart.demonstrations):
         trained_on |= {_plain(item.query) for item in read_demonstrations(path)}

@@ -60,7 +60,9 @@ def jobs_for(command: str, config: Config) -> tuple[list[Job], list[Job]]:
 def run(command: str, config: Config, *, redo: bool = False) -> None:
     wanted, involved = jobs_for(command, config)
     warnings = check_inputs(config, wanted)
-    with outputs.exclusive(config.out), closing(_Runner(command, config)) as runner:
+    with outputs.exclusive(config.out), closing(_Runner(command, config, redo)) as runner:
+        if redo:
+            processes.on_main(lambda: outputs.clear_all_stale(config))
         processes.on_main(lambda: outputs.clear_stale(involved, config.out, redo))
         for warning in warnings:
             say(warning)
@@ -86,8 +88,9 @@ def _explain_waiting(wanted: Sequence[Job], waiting: Sequence[Job]) -> None:
 
 
 class _Runner:
-    def __init__(self, command: str, config: Config) -> None:
+    def __init__(self, command: str, config: Config, redo: bool) -> None:
         self._config = config
+        self._redo = redo
         self._tracker = Tracker(config, command)
         self._context: Context | None = None
         self.outages = 0
@@ -95,6 +98,8 @@ class _Runner:
     def finish(self, job: Job, *, may_run: bool) -> bool:
         """Get a job finished, by the cheapest means. False if it has to wait."""
         config, name = self._config, job.folder.relative_to(self._config.out).as_posix()
+        # Again, because an input may have just been made anew.
+        processes.on_main(lambda: outputs.clear_stale([job], config.out, self._redo))
         if processes.on_main(lambda: outputs.state(job)) == "done":
             if may_run:
                 processes.on_main(partial(self._verify, [job]))

@@ -2,6 +2,7 @@
 
 from plangrad import processes
 from plangrad.checkpoints import Checkpoint, copy_adapter
+from plangrad.console import say
 from plangrad.eval.summary import evaluate
 from plangrad.pipelines.context import Context, Facts
 from plangrad.pipelines.plan import Job
@@ -21,6 +22,8 @@ def execute(context: Context, job: Job) -> Facts:
         adapter.relative_to(config.out).as_posix(): adapter
         for adapter in oldest_first[-config.candidates :]
     }
+    if config.candidates > len(adapters) == 1:
+        say("tasks.dev has one checkpoint to choose from; a lower train.save_every leaves more")
     accuracy = {}
     if config.tasks.dev and len(adapters) > 1:
         groups = [{task.id: task} for task in read_tasks(config.tasks.dev)]

@@ -4,7 +4,7 @@ from functools import partial
 
 from plangrad.console import say
 from plangrad.errors import UserError
-from plangrad.lm.model import load_chat
+from plangrad.lm.model import context_length, load_chat
 from plangrad.pipelines.cli import launch
 from plangrad.pipelines.context import Context, Facts
 from plangrad.pipelines.outputs import scratch_folder
@@ -18,19 +18,26 @@ def execute(context: Context, job: Job) -> Facts:
     config, environment = context.config, context.environment
     path = config.warmstart.demonstrations
     assert path is not None
-    chat = load_chat(config.model.name)
+    chat, longest = load_chat(config.model.name), context_length(config.model.name)
     rows = []
     for episode in environment.replay(read_demonstrations(path)[: config.warmstart.limit]):
         place = f"{path}, demonstration {episode.id}"
         if not episode.steps[-1].is_final:
-            raise UserError(f"{place}: the agent's turns or patience ran out before its answer")
+            raise UserError(
+                f"{place}: no `answer` or `escalate` within agent.max_turns and patience"
+            )
         for call in (call for step in episode.steps for call in step.calls):
             if call.tool not in environment.executor.tools:
                 raise UserError(f"{place}: {call.tool} is not among tools.enabled")
             if not call.result.ok:
                 say(f"{place}: {call.tool} failed ({call.result.error}); it is taught as it is")
         steps = environment.tokenised(episode, chat).steps
-        rows += masked_sequences([step.sample for step in steps if step.sample])
+        samples = [step.sample for step in steps if step.sample]
+        if any(len(sample.token_ids) > config.agent.max_new_tokens for sample in samples):
+            raise UserError(f"{place}: an action is longer than agent.max_new_tokens")
+        if any(len(sample.prompt_ids + sample.token_ids) > longest for sample in samples):
+            raise UserError(f"{place}: it is longer than the model's {longest} tokens")
+        rows += masked_sequences(samples)
     context.free_planner()
     log = partial(context.tracker.log, "warmstart")
     harness = Harness(config, context.name(job), scratch_folder(config.out, job), log, keep=1)

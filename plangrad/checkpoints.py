@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from plangrad.errors import UserError
 from plangrad.files import atomic, digest, file_digest
+from plangrad.manifest import read_manifest
 
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 CRITIC_WEIGHTS = "critic.safetensors"
+MODEL_SUFFIXES = {".safetensors", ".bin", ".json", ".jinja", ".model"}
 ADAPTER_PLACES = (".", "adapter", "final/adapter", "export/adapter")
 
 
@@ -30,7 +32,7 @@ def model_identity(name: str) -> str:
     if not Path(name).is_dir():
         return name
     parts = []
-    for path in sorted(Path(name).glob("*.safetensors")) + sorted(Path(name).glob("*.json")):
+    for path in sorted(path for path in Path(name).iterdir() if path.suffix in MODEL_SUFFIXES):
         size = path.stat().st_size
         with path.open("rb") as file:
             for sixteenth in range(16):
@@ -39,8 +41,16 @@ def model_identity(name: str) -> str:
     return digest(parts)
 
 
+def _verify(adapter: Path) -> None:
+    """Against the manifest in or above its folder, where there is one."""
+    for folder in (adapter, adapter.parent):
+        if manifest := read_manifest(folder):
+            manifest.verify(folder, within=adapter)
+
+
 def copy_adapter(source: Path, target: Path) -> None:
     """With its critic, if it has one."""
+    _verify(source)
     target.mkdir(parents=True, exist_ok=True)
     for name in (ADAPTER_WEIGHTS, CRITIC_WEIGHTS, ADAPTER_CONFIG):
         if (source / name).is_file():
@@ -52,6 +62,7 @@ def find_adapter(folder: Path) -> Path:
     """The adapter that an adapter's, a stage's, an export's or a run's folder stands for."""
     for place in ADAPTER_PLACES:
         if (folder / place / ADAPTER_CONFIG).is_file():
+            _verify(folder / place)
             return folder / place
     raise UserError(
         f"{folder}: holds no finished adapter" if folder.exists() else f"{folder}: no such folder"

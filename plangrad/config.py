@@ -94,7 +94,7 @@ class AgentConfig(Section):
     max_new_tokens: Count = 128
     """Limit on one reply of the planner or the generator."""
     answer_template: Annotated[str, Field(pattern=r"\{answer\}")] = "{answer}"
-    """The template generator's text; it may use `{answer}` and `{query}`."""
+    """The template generator's text. It is what gets graded, so keep it to one short sentence."""
     generator_model: str | None = None
     """A frozen causal LM that writes the answer from memory, in place of the template."""
     concurrency: Count = 256
@@ -134,7 +134,7 @@ class ScoreConfig(Section):
     """The most that poor steps can cost."""
     efficiency: Weight = 0.05
     """The most that tool turns can cost."""
-    escalation: Weight = 0.1
+    escalation: Weight = 0.3
     """The cost of escalating a task that has an answer."""
 
 
@@ -162,8 +162,8 @@ class TrainConfig(Section):
     """A longer step, prompt included, is dropped and counted."""
     save_every: Count = 20
     """Updates between checkpoints."""
-    min_spread: Weight = 0.1
-    """Returns closer than this count as equal: the gap is the judge's noise."""
+    min_spread: Weight = 0.25
+    """Returns closer than this count as equal. The default is all that steps can cost."""
     clip: Positive = 0.2
     """The ratio is clipped to 1 ± this."""
     kl: Weight = 0.01
@@ -277,7 +277,7 @@ def _unset(value: Any) -> bool:
 
 
 CONDITIONS = (
-    _only_for("grpo ppo", "clip kl reference average advantage loss"),
+    _only_for("grpo ppo", "decay clip kl reference average advantage loss"),
     _only_for("grpo ppo", "max_importance min_ess target_kl max_kl"),
     _only_for("grpo dpo", "min_spread"),
     _only_for("grpo", "divide_by_spread step_credit"),
@@ -286,6 +286,7 @@ CONDITIONS = (
     Condition("train.critic", bool, _keys("train", "gae_lambda value_weight value_clip")),
     Condition("train.advantage", _unset, _keys("train", "divide_by_spread step_credit gae_lambda")),
     Condition("rounds", lambda v: v != 1, ("collect.revisit", "train.replay_rounds")),
+    Condition("collect.tasks", bool, ("collect.revisit",)),
     Condition("model.adapter", _unset, _keys("model", "lora_rank lora_alpha")),
     Condition("agent.generator_model", _unset, ("agent.answer_template",)),
     Condition("tasks.dev", bool, ("eval.candidates",)),

@@ -12,6 +12,7 @@ from plangrad.files import TEMPORARY_SUFFIX, digest, file_digest, write_json
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+CONTENT_SUFFIXES = (".parquet", ".safetensors")
 PACKAGES = ("plangrad", "torch", "transformers", "peft", "trl", "accelerate", "datasets")
 
 
@@ -20,6 +21,8 @@ class Manifest(BaseModel):
     kind: str
     settings: dict[str, Any] = {}
     """All that the output depends on: config values, and fingerprints of its inputs."""
+    input_contents: list[str | None] = []
+    """Sampling on another machine can give other episodes from the same settings."""
     config: dict[str, Any] = {}
     """The whole resolved config, for the record."""
     packages: dict[str, str] = {}
@@ -32,6 +35,12 @@ class Manifest(BaseModel):
     @property
     def fingerprint(self) -> str:
         return digest([self.kind, self.settings])
+
+    @property
+    def content(self) -> str | None:
+        """A fingerprint of the shards and weights, once they are all there."""
+        kept = [sha for name, sha in self.files.items() if name.endswith(CONTENT_SUFFIXES)]
+        return digest(kept) if self.complete else None
 
     def write(self, folder: Path) -> Self:
         stamped = self.model_copy(update={"packages": {name: version(name) for name in PACKAGES}})
@@ -50,9 +59,11 @@ class Manifest(BaseModel):
         update = {"complete": complete, "files": files, "facts": facts}
         return self.model_copy(update=update).write(folder)
 
-    def verify(self, folder: Path) -> None:
+    def verify(self, folder: Path, within: Path | None = None) -> None:
         for name, expected in self.files.items():
             path = folder / name
+            if within and not path.is_relative_to(within):
+                continue
             if not path.is_file() or file_digest(path) != expected:
                 state = "damaged" if path.exists() else "missing"
                 raise UserError(f"{path} is {state}: restore it, or delete {folder} to redo that")

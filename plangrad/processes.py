@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from plangrad.errors import UserError
 
 T = TypeVar("T")
+# A process with no shard left waits for the others, far beyond the default ten minutes.
+LONGEST_WAIT = timedelta(hours=12)
 
 
 def count() -> int:
@@ -28,7 +31,8 @@ def _state() -> Any:
     if not torch.accelerator.is_available():
         # Without this, each process on a CPU would believe that it is the only one.
         os.environ["ACCELERATE_USE_CPU"] = "true"
-    state = PartialState(cpu=os.environ.get("ACCELERATE_USE_CPU", "").lower() == "true")
+    on_cpu = os.environ.get("ACCELERATE_USE_CPU", "").lower() == "true"
+    state = PartialState(cpu=on_cpu, timeout=LONGEST_WAIT)
     if state.num_processes != count():
         raise UserError(f"WORLD_SIZE is {count()}, but accelerate sees {state.num_processes}")
     return state

@@ -1,6 +1,5 @@
 """Generators: they write the final answer from memory. They are never trained."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -26,11 +25,9 @@ class TemplateGenerator:
     template: str = "{answer}"
 
     def write(self, drafts: Sequence[Draft]) -> list[str]:
-        return [self._fill(draft) if draft.answer else "" for draft in drafts]
-
-    def _fill(self, draft: Draft) -> str:
-        values = {"answer": draft.answer, "query": draft.memory.query}
-        return re.sub(r"\{(answer|query)\}", lambda match: values[match[1]], self.template)
+        return [
+            draft.answer and self.template.replace("{answer}", draft.answer) for draft in drafts
+        ]
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,8 @@ def export(
 ) -> dict[str, Any]:
     """Write both forms, load them back with plain peft and transformers, and compare."""
     assert checkpoint.adapter is not None
-    lm = load_model(config.model.model_copy(update={"dtype": "float32"}))
+    # In fp32 a large model may not fit the GPU that trained it.
+    lm = load_model(config.model.model_copy(update={"dtype": "float32"}), on_cpu=True)
     prompts = [lm.chat.encode(messages)[-lm.context :] for messages in probes]
     base = _logprobs(lm.model, prompts)
     lm = with_adapter(lm, config.model, checkpoint.adapter)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from transformers import PrinterCallback, Trainer, TrainerCallback
+from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 
 from plangrad import processes
 from plangrad.checkpoints import Checkpoint, copy_adapter
@@ -17,6 +17,7 @@ from plangrad.errors import UserError
 from plangrad.lm.adapters import load_for_training
 from plangrad.manifest import Manifest, read_manifest
 
+Arguments = TypeVar("Arguments", bound=TrainingArguments)
 Log = Callable[[int, Mapping[str, float]], None]
 
 
@@ -36,6 +37,12 @@ def trainer_arguments(config: Config, folder: Path) -> dict[str, Any]:
         "dataloader_pin_memory": False,
         "ddp_find_unused_parameters": False,
     }
+
+
+def on_one_device(arguments: Arguments) -> Arguments:
+    """Alone on several GPUs, `Trainer` would use DataParallel, which cannot split a tree."""
+    arguments._n_gpu = min(arguments.n_gpu, 1)
+    return arguments
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Learning by example, through TRL's trainers: the warm start, and the baselines RFT and DPO."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -22,7 +23,7 @@ from plangrad.lm.logprobs import score_tokens
 from plangrad.lm.model import LanguageModel
 from plangrad.records import Sample
 from plangrad.train.advantages import is_flat
-from plangrad.train.harness import Harness, trainer_arguments
+from plangrad.train.harness import Harness, on_one_device, trainer_arguments
 from plangrad.train.trajectories import Trajectory
 
 IGNORED = -100
@@ -114,11 +115,12 @@ def imitate(
         )
         return harness.pass_on(start, output)
     lm = load_for_training(harness.config.model, start, harness.config.seed)
+    updates = settings.epochs * math.ceil(count / (settings.batch_size * processes.count()))
     arguments: dict[str, Any] = trainer_arguments(harness.config, harness.scratch) | {
         "learning_rate": settings.learning_rate,
         "num_train_epochs": settings.epochs,
         "per_device_train_batch_size": settings.batch_size,
-        "warmup_steps": WARMUP_SHARE,
+        "warmup_steps": int(WARMUP_SHARE * updates),
         "max_length": None,
         "pad_to_multiple_of": None,
     }
@@ -131,9 +133,11 @@ def imitate(
     }
     trainer: Any
     if isinstance(settings, TrainConfig) and settings.algorithm == "dpo":
-        trainer = DPOTrainer(args=DPOConfig(**arguments, beta=settings.dpo_beta), **parts)
+        trainer = DPOTrainer(
+            args=on_one_device(DPOConfig(**arguments, beta=settings.dpo_beta)), **parts
+        )
     else:
-        trainer = TreeSFTTrainer(lm, args=SFTConfig(**arguments), **parts)
+        trainer = TreeSFTTrainer(lm, args=on_one_device(SFTConfig(**arguments)), **parts)
     with lm.out_of_memory_advice():
         harness.fit(trainer, processes.on_main(harness.resume_point))
     result, steps = harness.save_adapter(trainer), trainer.state.global_step

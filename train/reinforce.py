@@ -12,6 +12,7 @@ from transformers import TrainingArguments
 from plangrad import processes
 from plangrad.checkpoints import Checkpoint
 from plangrad.console import say
+from plangrad.errors import UserError
 from plangrad.lm.adapters import load_for_sampling, load_for_training
 from plangrad.train import drift
 from plangrad.train.advantages import value_targets
@@ -42,6 +43,11 @@ def reinforce(
     algorithm = choose_algorithm(config.train)
     folder = harness.scratch / "updates"
     updates, counts = processes.on_main(lambda: write_updates(data, algorithm, folder))
+    if not counts["groups"]:
+        raise UserError(
+            f"{harness.name}: nothing to train on: {counts['unscored_episodes']} episodes are "
+            f"unscored, and {counts['overlong_steps']} steps exceed train.max_step_tokens"
+        )
     if not updates.length:
         say(
             f"{harness.name}: all {counts['groups']} groups are flat, so GRPO has nothing to learn "

@@ -21,6 +21,7 @@ from plangrad.train import drift, losses
 from plangrad.train.advantages import value_targets
 from plangrad.train.algorithms import Algorithm
 from plangrad.train.critic import Critic, head_inputs, state_features
+from plangrad.train.harness import on_one_device
 from plangrad.train.trajectories import Decision, Update
 from plangrad.train.updates import UpdateFiles
 
@@ -55,7 +56,7 @@ class PlannerTrainer(Trainer):
         schedule: tuple[float, float] = (1.0, 1.0),
         moments: Path | None = None,
     ) -> None:
-        super().__init__(model=lm.model, args=args, callbacks=[_Hooks(self)])
+        super().__init__(model=lm.model, args=on_one_device(args), callbacks=[_Hooks(self)])
         self.lm = lm
         self.updates = updates
         self.algorithm = algorithm

@@ -12,6 +12,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from plangrad import processes
 from plangrad.config import ModelConfig
+from plangrad.console import say
 from plangrad.errors import UserError, first_line
 from plangrad.lm import attention
 from plangrad.lm.chat import Chat
@@ -20,6 +21,8 @@ from plangrad.lm.runtime import release_freed_memory
 
 CPU_MAX_TOKENS = 1024
 GPU_MAX_TOKENS = 8192
+
+_say_once = cache(say)
 
 
 @dataclass
@@ -67,10 +70,12 @@ def _context(architecture: Any) -> int:
     return getattr(architecture, "max_position_embeddings", None) or sys.maxsize
 
 
-def load_model(config: ModelConfig, *, allow_encoder_decoder: bool = False) -> LanguageModel:
+def load_model(
+    config: ModelConfig, *, allow_encoder_decoder: bool = False, on_cpu: bool = False
+) -> LanguageModel:
     """The model without any adapter, frozen, and with dropout off so that ratios start at 1."""
     release_freed_memory()
-    device = processes.device()
+    device = torch.device("cpu") if on_cpu else processes.device()
     with _loading(config.name):
         architecture = AutoConfig.from_pretrained(config.name)
         if architecture.is_encoder_decoder and not allow_encoder_decoder:
@@ -81,10 +86,13 @@ def load_model(config: ModelConfig, *, allow_encoder_decoder: bool = False) -> L
         auto = AutoModelForSeq2SeqLM if architecture.is_encoder_decoder else AutoModelForCausalLM
         dtype = choose_dtype(config.dtype, device)
         model: Any = auto.from_pretrained(config.name, config=architecture, dtype=dtype)
-    return prepare(model.to(device), load_chat(config.name), config.max_tokens)
+    lm = _prepare(model.to(device), load_chat(config.name), config.max_tokens)
+    if not (lm.tree or architecture.is_encoder_decoder):
+        _say_once(f"the prefix tree cannot serve {config.name}: it takes the slow, padded path")
+    return lm
 
 
-def prepare(model: Any, chat: Chat, max_tokens: int | None = None) -> LanguageModel:
+def _prepare(model: Any, chat: Chat, max_tokens: int | None) -> LanguageModel:
     model.eval().requires_grad_(False)
     stops = model.generation_config.eos_token_id
     stops = [*stops] if isinstance(stops, list) else [stops]

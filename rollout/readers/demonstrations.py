@@ -34,7 +34,7 @@ def _action(place: Place, fields: object) -> Action:
     row = Row(place, ((str(key), value) for key, value in fields.items()))
     tool = row.required_text(TOOL)
     return Action(
-        tool=tool,
+        tool=tool.lower(),
         input=row.text(INPUT) if tool.casefold() == ESCALATE else row.required_text(INPUT),
         reasoning=row.text(REASONING),
     )

@@ -234,3 +234,46 @@ def test_the_tool_command_prints_json_also_for_failures(capsys, arguments, statu
         expected,
         bool(status),
     )
+
+
+def test_scores_go_stale_when_their_episodes_are_made_anew_and_differ(cli, out, monkeypatch):
+    shutil.rmtree(out / "round-1/episodes")
+    monkeypatch.setattr(Calculator, "__call__", lambda self, text: "another machine's result")
+    assert "round-1/scores is stale (its inputs changed)" in cli("run", status=2)
+    cli("run", "--redo")
+    assert (out / "replaced/1/round-1/train").is_dir()
+
+
+def test_redo_also_moves_aside_what_the_command_does_not_need(cli, out):
+    shutil.copytree(out / "round-1", out / "round-2")
+    cli("train", "--redo", "train.clip=0.1")
+    assert not any((out / name).exists() for name in ("final", "export", "round-2"))
+
+
+def test_a_damaged_checkpoint_of_another_run_is_named(cli, out):
+    with (out / "final/adapter/adapter_model.safetensors").open("r+b") as file:
+        file.seek(-8, 2)
+        file.write(b"damage")
+    assert "safetensors is damaged" in cli("eval", f"eval.checkpoint={out}", out="new", status=2)
+
+
+def test_other_prompts_and_another_base_are_pointed_out(cli, finished_run, tiny_model):
+    said = cli("train", "--dry-run", f"train.episodes=[{finished_run}]", "agent.memory_turns=1")
+    assert "has other prompts than this config" in said
+    other = f"model.name={tiny_model('llama').name}"
+    assert "was trained on" in cli("run", "--dry-run", f"model.adapter={finished_run}", other)
+
+
+@pytest.mark.parametrize(
+    ("actions", "message"),
+    [
+        ([("calculator", "1")], "no `answer` or `escalate`"),
+        ([("search", "red"), ("answer", "yes")], "search is not among tools.enabled"),
+        ([("answer", "yes " * 20)], "an action is longer than agent.max_new_tokens"),
+    ],
+)
+def test_a_demonstration_that_the_agent_could_not_follow_is_named(cli, tmp_path, actions, message):
+    lesson = {"query": "Why?", "actions": [{"tool": tool, "input": text} for tool, text in actions]}
+    path = tiny.write_jsonl(tmp_path / "d.jsonl", [lesson])
+    said = cli("warmstart", f"warmstart.demonstrations={path}", status=2)
+    assert f"d.jsonl, demonstration 1: {message}" in said

@@ -94,9 +94,9 @@ def test_our_markers_in_a_result_stay_text_and_add_no_loss_token():
 
 
 def test_the_instructions_and_the_template_are_the_users():
-    episode, prompts = replay(ANSWER, instructions="Be brief.", answer_template="{query} {answer}!")
+    episode, prompts = replay(ANSWER, instructions="Be brief.", answer_template="It is {answer}.")
     assert "Be brief." in prompts[0]
-    assert episode.answer == "What is 2+2? 4!"
+    assert episode.answer == "It is 4."
 
 
 def test_a_frozen_model_can_write_the_answer(guesser):

@@ -1,5 +1,5 @@
-# Learns on two CPU cores with no key. The values were tuned on the dev split.
-rounds: 4
+# Learns on two CPU cores with no key. The values were tuned on the dev split: see docs/results.md.
+rounds: 10
 shard_tasks: 100
 tasks:
   dev: almanac:dev
@@ -10,9 +10,23 @@ agent:
   max_new_tokens: 48
 warmstart:
   demonstrations: almanac:demonstrations
+  epochs: 6
+  learning_rate: 8e-4
 collect:
-  tasks: 64
+  tasks: 32
+  # At temperature 1 this small model writes much junk, whose gradient drowns the signal. Equal
+  # samples cost nothing in the tree, so a larger group buys the exploration back.
+  temperature: 0.75
+  group_size: 16
 score:
   judge: google/flan-t5-small
+train:
+  learning_rate: 2.5e-4
+  decay: 0.6
+  batch_size: 3
+  average: step
+  step_credit: 1
+  min_spread: 0.5  # Only groups with both outcomes are worth their time here.
+  reference: round  # Saves a pass over the data.
 eval:
   candidates: 2

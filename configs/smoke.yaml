@@ -4,14 +4,16 @@ rounds: 1
 tasks:
   dev: null
 agent:
-  max_turns: 3
+  max_turns: 2
+  max_new_tokens: 32
 warmstart:
-  limit: 8
-  epochs: 2
+  limit: 4
+  epochs: 3
 collect:
-  tasks: 6
+  tasks: 3
   group_size: 4
+  temperature: 1
 train:
   min_spread: 0
 eval:
-  limit: 8
+  limit: 3

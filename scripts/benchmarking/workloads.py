@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import mode
 
 from plangrad.config import SHIPPED
 from plangrad.lm.model import LanguageModel
@@ -77,11 +78,12 @@ def record(episodes: Path) -> None:
     ]
     first = chosen[0][0].prompt_ids
     shared = first[: min(shared_length(first, turns[0].prompt_ids) for turns in chosen)]
+    end_of_turn = mode(sample.token_ids[-1] for turns in chosen for sample in turns)
     rows = []
     for turns in chosen:
         known, pieces = shared, []
         for sample in turns:
-            if sample.prompt_ids[: len(known)] != known or sample.finish != "stop":
+            if sample.prompt_ids[: len(known)] != known or sample.token_ids[-1] != end_of_turn:
                 break  # TRL needs each episode as one sequence.
             pieces.append([sample.prompt_ids[len(known) :], sample.token_ids])
             known = sample.prompt_ids + sample.token_ids

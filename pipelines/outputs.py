@@ -14,6 +14,7 @@ from plangrad import processes
 from plangrad.config import Config
 from plangrad.console import say
 from plangrad.errors import UserError
+from plangrad.files import digest
 from plangrad.manifest import MANIFEST, Manifest, finished_manifest, read_manifest
 from plangrad.pipelines.plan import Job, plan
 
@@ -22,7 +23,7 @@ State = Literal["to do", "started", "done", "stale"]
 
 def scratch_folder(out: Path, job: Job) -> Path:
     """For checkpoints and other work in progress. It goes once the job is finished."""
-    return out / "scratch" / f"{job.stage}-{job.fingerprint}"
+    return out / "scratch" / f"{job.stage}-{digest([job.fingerprint, _input_contents(job)])}"
 
 
 def _input_contents(job: Job) -> list[str | None]:
@@ -79,7 +80,6 @@ def clear_stale(jobs: Sequence[Job], out: Path, redo: bool) -> None:
         )
     for job in stale:
         say(f"{job.folder} is stale ({why_stale(job)}): moved to {set_aside(job.folder, out)}")
-        shutil.rmtree(scratch_folder(out, job), ignore_errors=True)
 
 
 def clear_all_stale(config: Config) -> None:

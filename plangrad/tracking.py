@@ -78,7 +78,7 @@ class Tracker:
                 mode=mode,
                 config=self._config.model_dump(mode="json"),
                 settings=wandb.Settings(
-                    console="off", silent=mode == "offline", show_warnings=False
+                    console="off", silent=mode == "offline"
                 ),
             )
         except wandb.Error as error:

@@ -138,6 +138,8 @@ def imitate(
         )
     else:
         trainer = TreeSFTTrainer(lm, args=on_one_device(SFTConfig(**arguments)), **parts)
+    # TRL would write a card into each checkpoint, and warn each time that W&B is offline.
+    trainer.create_model_card = lambda **_: None
     with lm.out_of_memory_advice():
         harness.fit(trainer, processes.on_main(harness.resume_point))
     result, steps = harness.save_adapter(trainer), trainer.state.global_step

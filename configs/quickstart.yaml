@@ -1,8 +1,6 @@
 # Learns on two CPU cores with no key. The values were tuned on the dev split: see docs/results.md.
 rounds: 10
 shard_tasks: 100
-tasks:
-  dev: almanac:dev
 tools:
   max_output_chars: 400
 agent:
@@ -28,5 +26,3 @@ train:
   step_credit: 1
   min_spread: 0.5  # Only groups with both outcomes are worth their time here.
   reference: round  # Saves a pass over the data.
-eval:
-  candidates: 2

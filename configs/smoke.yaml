@@ -1,8 +1,6 @@
 # Every stage with the real models, on so little data that it shows only that they work.
 extends: quickstart
 rounds: 1
-tasks:
-  dev: null
 agent:
   max_turns: 2
   max_new_tokens: 32

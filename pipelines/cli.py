@@ -74,7 +74,8 @@ def _run_stage(arguments: argparse.Namespace) -> int:
     except Exception as error:
         # Each library that writes has its own exception for this, and some do not name the cause.
         is_full = config.out.is_dir() and shutil.disk_usage(config.out).free < NEARLY_FULL_BYTES
-        signs = ("No space left", "quota exceeded", "File too large", "file write failed")
+        # The last sign is torch.save's.
+        signs = ("No space left", "quota exceeded", "File too large", "inline_container.cc")
         if is_full or any(sign in f"{error} {error.__context__}" for sign in signs):
             raise UserError(
                 f"{config.out}: the disk is full; free some space and {RESUME}"

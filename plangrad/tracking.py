@@ -77,9 +77,7 @@ class Tracker:
                 dir=out,
                 mode=mode,
                 config=self._config.model_dump(mode="json"),
-                settings=wandb.Settings(
-                    console="off", silent=mode == "offline"
-                ),
+                settings=wandb.Settings(console="off", silent=mode == "offline"),
             )
         except wandb.Error as error:
             self._use_wandb = False

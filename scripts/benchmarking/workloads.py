@@ -16,6 +16,7 @@ from plangrad.rollout.readers import read_corpus
 from plangrad.store import read_shard, shard_path
 
 RECORDED = Path(__file__).with_name("multiturn.json")
+RECORDED_GROUP_SIZE = 8
 NAMES = ("planner", "multiturn", "unshared")
 
 Turns = Sequence[Sample]
@@ -74,7 +75,7 @@ def record(episodes: Path) -> None:
     chosen = [
         [step.sample for step in episode.steps if step.sample]
         for group in groups[2:6]
-        for episode in group
+        for episode in group[:RECORDED_GROUP_SIZE]
     ]
     first = chosen[0][0].prompt_ids
     shared = first[: min(shared_length(first, turns[0].prompt_ids) for turns in chosen)]
@@ -88,7 +89,11 @@ def record(episodes: Path) -> None:
             pieces.append([sample.prompt_ids[len(known) :], sample.token_ids])
             known = sample.prompt_ids + sample.token_ids
         rows.append(pieces)
-    document = {"group_size": group_size, "shared": shared, "episodes": rows}
+    document = {
+        "group_size": min(group_size, RECORDED_GROUP_SIZE),
+        "shared": shared,
+        "episodes": rows,
+    }
     RECORDED.write_text(json.dumps(document, separators=(",", ":")) + "\n")
 
 

@@ -65,7 +65,8 @@ def test_the_reference_is_the_warm_start_unless_the_config_moves_it(cli, tmp_pat
 
 
 def test_activation_checkpointing_trains_every_b_matrix_and_changes_no_result(train, finished_run):
-    out, _ = train("model.activation_checkpointing=true")
+    out, said = train("model.activation_checkpointing=true", "train.max_kl=9")
+    assert "train: copied" not in said
     before, after = weights(out / "warmstart"), weights(out / "round-1/train")
     assert all("lora_" in key and not torch.equal(before[key], after[key]) for key in after)
     assert distance(out / "round-1/train", finished_run / "round-1/train") < 1e-6
@@ -76,7 +77,7 @@ def test_activation_checkpointing_trains_every_b_matrix_and_changes_no_result(tr
     [
         ("grpo", "train.kl=5"),
         ("grpo", "train.max_grad_norm=1e-9"),
-        ("grpo", "train.max_step_tokens=90"),
+        ("grpo", "train.max_step_tokens=100"),
         ("ppo", "train.value_weight=9"),
         ("ppo", "train.value_clip=1e-4"),
         ("rft", "train.batch_size=5"),

@@ -84,7 +84,8 @@ def test_training_from_another_runs_episodes_calls_no_tool_and_no_judge(
 ):
     monkeypatch.delattr("plangrad.pipelines.context.build_executor")
     monkeypatch.delattr("plangrad.pipelines.context.load_judge")
-    cli("train", f"train.episodes=[{finished_run}]")
+    # With no setting changed, the result would be copied and not trained.
+    assert "updates" in cli("train", f"train.episodes=[{finished_run}]", "train.max_kl=9")
     assert distance(tmp_path / "run/round-1/train", finished_run / "round-1/train") == 0
 
 
@@ -201,7 +202,12 @@ def test_with_no_key_and_no_input_wandb_logs_offline_and_stores_no_secret(
 ):
     out, secret = tmp_path / "run", "dummy-secret-0123456789"
     environment = {"HOME": str(tmp_path), "OMP_NUM_THREADS": "1", "HF_TOKEN": secret}
-    overrides = [f"train.episodes=[{finished_run}]", "track.wandb=true", "track.project=colours"]
+    overrides = [
+        f"train.episodes=[{finished_run}]",
+        "track.wandb=true",
+        "track.project=colours",
+        "train.clip=0.3",
+    ]
     command = [sys.executable, "-m", "plangrad.pipelines.train", recipe, f"out={out}", *overrides]
     subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, check=True)
     (run,) = (out / "wandb").glob("offline-run-*")

@@ -8,10 +8,10 @@ warmstart:
   limit: 4
   epochs: 3
 collect:
-  tasks: 3
+  tasks: 2
   group_size: 4
   temperature: 1
 train:
   min_spread: 0
 eval:
-  limit: 3
+  limit: 2

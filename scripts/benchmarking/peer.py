@@ -1,5 +1,6 @@
 """TRL's side: its `GRPOTrainer`, in the fastest configuration that works on this machine."""
 
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,8 +22,10 @@ from plangrad.train.harness import trainer_arguments
 from scripts.benchmarking.timing import StepClock, now
 from scripts.benchmarking.workloads import Turns, Workload
 
+os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
+
 ENGINES = ("generate", "continuous")
-CPU_TRIAL_TOKENS = 1500
+CPU_TRIAL_TOKENS = 1200
 
 
 class Setup(NamedTuple):

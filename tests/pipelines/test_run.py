@@ -213,7 +213,8 @@ def test_with_no_key_and_no_input_wandb_logs_offline_and_stores_no_secret(
     (run,) = (out / "wandb").glob("offline-run-*")
     read = [sys.executable, "-m", "wandb", "leet", "history", "--keys", "train/kl", str(run)]
     history = subprocess.run(read, env=environment, capture_output=True, text=True, check=True)
-    assert len(history.stdout.splitlines()) >= len(logged(out, "train/kl")) > 2
+    rows = json.loads(history.stdout)["rows"]
+    assert [row["train/kl"] for row in rows] == logged(out, "train/kl") != []
     assert b"colours" in next(run.glob("*.wandb")).read_bytes()
     assert not any(secret.encode() in p.read_bytes() for p in tmp_path.rglob("*") if p.is_file())
 

@@ -103,12 +103,13 @@ def _trainer(config: Config, workload: Workload, setup: Setup, folder: str, roll
         if setup.engine == "continuous"
         else None,
     )
+    rewards: list[float | None] = [*workload.rewards]
     trainer = _TimedTrainer(
         model=AutoModelForCausalLM.from_pretrained(config.model.name, dtype=dtype),
         processing_class=AutoTokenizer.from_pretrained(config.model.name),
         args=arguments,
         train_dataset=Dataset.from_dict({"prompt": ["unused"] * (count // size)}),
-        reward_funcs=lambda **_: [*workload.rewards],
+        reward_funcs=lambda **_: rewards,
         rollout_func=rollout,
         peft_config=LoraConfig(
             task_type="CAUSAL_LM",

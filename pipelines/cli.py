@@ -1,6 +1,7 @@
 """The `plangrad` command. Heavy imports wait until a command needs them."""
 
 import argparse
+import io
 import os
 import shutil
 import signal
@@ -119,6 +120,8 @@ def _complain(message: str) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parse(sys.argv[1:] if argv is None else list(argv))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For terminals that are not UTF-8.
     command = {"tool": _run_tool, "tasks": _print_tasks}.get(arguments.command, _run_stage)
     previous = signal.signal(signal.SIGTERM, _terminate)
     try:

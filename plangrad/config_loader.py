@@ -84,7 +84,7 @@ def _file_layers(source: str, beside: Path, chain: tuple[Path, ...]) -> list[Lay
     text = read_text(path)
     if len(text) > MAX_CONFIG_CHARS:
         raise UserError(f"{path}: a config has at most {MAX_CONFIG_CHARS:,} characters")
-    document = _parse(text, str(path), as_json=path.suffix.lower() == ".json") or {}
+    document = _parse(text, str(path), as_json=path.suffix.lower() == ".json")
     if not isinstance(document, dict):
         raise UserError(f"{path}: a config is a mapping of keys to values")
     parent = document.pop("extends", None)

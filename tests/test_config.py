@@ -61,6 +61,7 @@ def test_layers_are_defaults_then_parents_then_the_file_then_overrides(tmp_path)
         ("seed: 1\nseed: 2", "line 2: found duplicate key"),
         ("seed: [1", "line 1"),
         ("- 1", "a mapping"),
+        ("# nothing", "a mapping"),
         ("extends: bad.yaml", "extends itself"),
         ("train: {gamma: 0.5}", 'train.gamma cannot apply while train.algorithm is "grpo"'),
         ("warmstart: {epochs: 9}", "warmstart.epochs cannot apply"),

@@ -205,7 +205,7 @@ tasks = st.builds(
     wording=st.sampled_from(["seen", "unseen", None]),
 )
 documents = st.builds(Document, title=texts, text=texts, summary=st.none() | texts)
-actions = st.builds(Action, tool=texts, input=texts, reasoning=st.just("") | texts)
+actions = st.builds(Action, tool=texts.map(str.lower), input=texts, reasoning=st.just("") | texts)
 demonstrations = st.builds(
     Demonstration, query=texts, actions=st.lists(actions, min_size=1, max_size=2).map(tuple)
 )

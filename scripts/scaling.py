@@ -41,6 +41,7 @@ def main() -> None:
                 f"out={folder / str(tasks)}",
                 f"tasks.train={tiny.write_jsonl(folder / 'many.jsonl', lines)}",
                 *("warmstart.demonstrations=null", "shard_tasks=64", "train.batch_size=8"),
+                f"collect.group_size={quickstart.collect.group_size}",
                 *("train.learning_rate=1e-6", "train.save_every=20"),
             ]
             for stage, output in STAGES.items():

@@ -13,7 +13,7 @@ from plangrad.lm.adapters import load_for_sampling
 from plangrad.lm.model import LanguageModel
 from plangrad.pipelines.plan import Job
 from plangrad.records import Episode, Task
-from plangrad.reward.judge import Judge, load_judge
+from plangrad.reward.judge import Judge, configured_judge
 from plangrad.rollout.agent import play
 from plangrad.rollout.environment import Environment
 from plangrad.rollout.toolbox import build_executor
@@ -35,8 +35,7 @@ class Context:
 
     @cached_property
     def judge(self) -> Judge | None:
-        name, cache = self.config.score.judge, self.config.out / "cache" / "judge.sqlite"
-        return load_judge(self.config.model.named(name), cache) if name else None
+        return configured_judge(self.config)
 
     def name(self, job: Job) -> str:
         return job.folder.relative_to(self.config.out).as_posix()

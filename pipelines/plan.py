@@ -11,22 +11,13 @@ from typing import Any
 
 from plangrad.checkpoints import Checkpoint, find_adapter, find_checkpoint, model_identity
 from plangrad.config import Config
-from plangrad.config_loader import FIELDS
+from plangrad.config.base import Role
+from plangrad.config.loader import FIELDS, keys_with
 from plangrad.errors import UserError
-from plangrad.files import digest, file_digest
+from plangrad.files import digest
 from plangrad.manifest import finished_manifest, read_manifest
+from plangrad.rollout.readers import source_identity
 
-# They change speed and memory, so they may change between attempts at one job.
-TUNING_KEYS = {
-    "model.max_tokens",
-    "model.activation_checkpointing",
-    "agent.concurrency",
-    "train.save_every",
-}
-# These name inputs, which enter the settings by their fingerprints.
-INPUT_KEYS = {"model.adapter", "train.episodes", "collect.revisit"}
-FILE_KEYS = {"tasks.train", "tasks.dev", "tools.corpus", "warmstart.demonstrations"}
-MODEL_KEYS = {"model.name", "score.judge", "agent.generator_model"}
 ACTING = ("model.name", "model.dtype", "tools", "agent", "shard_tasks")
 
 
@@ -54,14 +45,14 @@ def settings_of(config: Config, *prefixes: str) -> dict[str, Any]:
     """Values that differ from the default, so that a new key leaves old outputs valid."""
     values = config.model_dump(mode="json")
     defaults, settings = Config(), {}
-    for key in FIELDS.keys() - TUNING_KEYS - INPUT_KEYS:
+    for key in FIELDS.keys() - {*keys_with(Role.TUNING), *keys_with(Role.INPUT)}:
         section, _, name = key.rpartition(".")
         value = attrgetter(key)(config)
         if key not in prefixes and section not in prefixes:
             continue
-        if value and key in FILE_KEYS:
-            settings[key] = f"file {file_digest(value)[:16]}"
-        elif value and key in MODEL_KEYS:
+        if value and key in keys_with(Role.SOURCE):
+            settings[key] = source_identity(value)
+        elif value and key in keys_with(Role.MODEL):
             settings[key] = model_identity(value)
         elif value != attrgetter(key)(defaults):
             settings[key] = values[section][name] if section else values[name]
@@ -101,7 +92,12 @@ class _Planner:
                 if job:
                     self._evaluate(name, job, self._result(job))
         settings = settings_of(config, "export", "tools", "agent")
-        self._add("export", "export", settings, [final], policy=self._result(final))
+        if config.export.checkpoint:
+            self._add(
+                "export", "export", settings, [], policy=find_checkpoint(config.export.checkpoint)
+            )
+        else:
+            self._add("export", "export", settings, [final], policy=self._result(final))
 
     def _result(self, job: Job | None) -> Checkpoint:
         return Checkpoint(self.config.model.name, job.folder / "adapter") if job else self.start
@@ -163,7 +159,10 @@ class _Planner:
         for split in ("suite", "heldout"):
             if path := getattr(self.config.eval, split):
                 settings = settings_of(self.config, "eval.limit", *ACTING)
-                settings |= {"tasks": file_digest(path), "model.name": model_identity(policy.model)}
+                settings |= {
+                    "tasks": source_identity(path),
+                    "model.name": model_identity(policy.model),
+                }
                 # Named by content, so that an evaluation on other tasks replaces nothing.
                 folder = f"eval/{name}-{split}-{{fingerprint}}"
                 self._add("eval", folder, settings, [source], policy=policy, label=(name, split))

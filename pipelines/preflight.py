@@ -1,10 +1,13 @@
 """Reads the user's files before any model loads, so that a bad one fails at once."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
 
 from plangrad.checkpoints import find_checkpoint, model_identity
 from plangrad.config import Config
+from plangrad.config.base import Role
+from plangrad.config.loader import keys_with
 from plangrad.errors import UserError
 from plangrad.imports import import_function
 from plangrad.pipelines.plan import Job, settings_of
@@ -22,9 +25,10 @@ def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
             raise UserError(f"reuse: {run} is not a run folder")
     if stages - {"score", "train"} and {"search", "scrape"} & set(config.tools.enabled):
         read_corpus(config.tools.corpus)
-    for key in ("advantage", "loss") if "train" in stages else ():
-        if function := getattr(config.train, key):
-            import_function(function, f"train.{key}")
+    for key in keys_with(Role.CODE):
+        paths = attrgetter(key)(config) or ()
+        for path in [paths] if isinstance(paths, str) else paths:
+            import_function(path, key)
 
     warnings: list[str] = []
     if config.model.adapter:

@@ -127,10 +127,11 @@ class _Runner:
         episodes = [other for scores in job.inputs("score") for other in scores.needs]
         processes.on_main(partial(self._verify, [*job.needs, *episodes]))
         manifest = processes.on_main(lambda: outputs.begin(job, self._config))
-        started = time.monotonic()
+        started, processor = time.monotonic(), time.process_time()
         stage = import_module(f"plangrad.pipelines.{job.stage}")
         facts: dict[str, Any] = stage.execute(self._context, job)
         facts["seconds"] = round(time.monotonic() - started, 1)
+        facts["processor_seconds"] = round(time.process_time() - processor, 1)
         errors = facts.get("errors", 0)
         self.outages += errors
         processes.on_main(lambda: manifest.seal(job.folder, facts, complete=not errors))

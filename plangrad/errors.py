@@ -1,5 +1,7 @@
 """The failure that is the user's to mend."""
 
+RESUME = "the same command goes on from here"
+
 
 class UserError(Exception):
     """Shown as one line with no traceback, so the message names the file, place and cause."""

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict
 
 ANSWER = "answer"
 ESCALATE = "escalate"
+PLANNER = "planner"
+USER = "user"
 
 
 class Record(BaseModel):
@@ -28,6 +30,8 @@ class Task(Record):
     """Tasks that share a template tend to be right or wrong together; intervals allow for it."""
     wording: Literal["seen", "unseen"] | None = None
     """Whether some training task is phrased in the same way."""
+    evidence: tuple[str, ...] = ()
+    """Titles of the documents that support the answer: labels for auditing the judge."""
 
 
 class Document(Record):
@@ -94,7 +98,8 @@ class Sample(Record):
 
 
 class Step(Record):
-    actor: str = "planner"
+    actor: str = PLANNER
+    """Only the planner's steps are scored and trained on."""
     state: str
     """Equal for steps that were decided from the same prompt."""
     text: str
@@ -114,12 +119,26 @@ Ending = Literal["answered", "escalated", "forced", "overflow", "outage"]
 """`forced`: the turns ran out. `overflow`: the prompt outgrew the model's context."""
 
 
+class Usage(Record):
+    """What an episode took, over all the models in its loop."""
+
+    model_calls: int = 0
+    prompt_tokens: int = 0
+    new_tokens: int = 0
+    dollars: float = 0.0
+
+
 class Episode(Record):
     id: str
     task: Task
     steps: tuple[Step, ...]
     answer: str
     ending: Ending
+    usage: Usage = Usage()
+    system: str | None = None
+    """An imported episode's own system prompt."""
+    logged_outcome: float | None = None
+    """An imported episode's reward or verdict. Like a gold answer, it is for scoring alone."""
 
 
 class StepScore(Record):
@@ -129,6 +148,8 @@ class StepScore(Record):
     """The heuristic that fired, `judge`, or `unscored`."""
     reward: float = 0.0
     """This step's share of the episode's `step_quality` and `efficiency`."""
+    go_on: float | None = None
+    """The judge's probability that more steps were needed after this one."""
 
 
 class Score(Record):
@@ -141,7 +162,9 @@ class Score(Record):
     step_quality: float | None = None
     efficiency: float | None = None
     escalation: float | None = None
+    custom: float | None = None
     total: float | None = None
+    graded_by: Literal["rules", "judge", "log"] | None = None
     steps: tuple[StepScore, ...] = ()
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from plangrad.records import Step
+from plangrad.records import PLANNER, Step
 
 WORST_QUALITY = -0.5
 BEST_QUALITY = 1.0
@@ -24,6 +24,8 @@ EMPTY_OUTPUTS = {"", "none", "null", "[]", "{}"}
 
 def find_fault(earlier: Sequence[Step], step: Step) -> Fault | None:
     """What is plainly wrong with a step. None leaves it to the judge."""
+    if step.actor != PLANNER:
+        return None
     if step.action is None:
         return UNPARSABLE
     if step.is_final:

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from plangrad.checkpoints import model_identity
-from plangrad.config import ModelConfig
+from plangrad.config import Config, ModelConfig
 from plangrad.errors import UserError
 from plangrad.files import digest
 from plangrad.lm.adapters import for_sampling
@@ -149,3 +149,8 @@ class CachedJudge:
 
 def load_judge(config: ModelConfig, cache: Path) -> Judge:
     return CachedJudge(ModelJudge(config), f"{model_identity(config.name)}/{config.dtype}", cache)
+
+
+def configured_judge(config: Config) -> Judge | None:
+    name, cache = config.score.judge, config.out / "cache" / "judge.sqlite"
+    return load_judge(config.model.named(name), cache) if name else None

@@ -6,6 +6,7 @@ add up to less than the outcome's, a wrong answer never outranks a right one.
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
+from typing import Any
 
 from plangrad.config import ScoreConfig
 from plangrad.errors import UserError
@@ -75,7 +76,7 @@ def _score(episode: Episode, ratings: Mapping[Case, float | None], weights: Scor
     turns = [0.0 if step.is_final else 1.0 for step in episode.steps]
     efficiency = [-weights.efficiency * cost for cost in bounded_costs(turns)]
     gave_up = episode.ending == "escalated" and not correct
-    parts = {
+    parts: dict[str, Any] = {
         "outcome": weights.outcome * correct,
         "step_quality": sum(quality),
         "efficiency": sum(efficiency),

@@ -1,13 +1,14 @@
 """All of the agent but its planner, built from the config."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from plangrad.config import Config
 from plangrad.lm.adapters import for_sampling
 from plangrad.lm.chat import Chat
 from plangrad.lm.model import LanguageModel, load_model
-from plangrad.records import Demonstration, Episode, Sample, Task
+from plangrad.records import PLANNER, Demonstration, Episode, Sample, Task
 from plangrad.reward.verifier import HeuristicVerifier
 from plangrad.rollout.agent import Agent, must_answer, play
 from plangrad.rollout.executor import Executor
@@ -43,11 +44,15 @@ class Environment:
     def tokenised(self, episode: Episode, chat: Chat) -> Episode:
         """The episode as this prompt format and tokenizer would have seen it, less log-probs."""
         steps = []
+        layout = replace(self.prompt, system=episode.system or self.prompt.system)
         for turn, step in enumerate(episode.steps):
+            if step.actor != PLANNER:
+                steps.append(step)
+                continue
             earlier = episode.steps[:turn]
             forced = must_answer(earlier, self._config.agent.max_turns) and not step.calls
             memory = Memory(episode.task.query, list(earlier), forced)
-            prompt = chat.encode(self.prompt.messages(memory))
+            prompt = chat.encode(layout.messages(memory))
             sample = Sample.given(prompt, chat.encode_reply(step.text))
             steps.append(step.model_copy(update={"sample": sample}))
         return episode.model_copy(update={"steps": tuple(steps)})

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from plangrad.config import AgentConfig
 from plangrad.lm.chat import Message
-from plangrad.records import ANSWER, ESCALATE, Step
+from plangrad.records import ANSWER, ESCALATE, USER, Step
 from plangrad.rollout.actions import format_action, quote_markers
 from plangrad.rollout.executor import Executor
 
@@ -38,6 +38,12 @@ class PromptFormat:
     def messages(self, memory: Memory) -> list[Message]:
         messages = [Message("system", self.system), Message("user", quote_markers(memory.query))]
         for step in memory.steps[-self.memory_turns :]:
+            if step.actor == USER:
+                # What the planner said last got no observation: this is its reply.
+                messages[-1] = Message(
+                    "user", f"{messages[-1].content}\n{quote_markers(step.text)}".strip()
+                )
+                continue
             reply = format_action(step.action) if step.action else step.text
             messages += [Message("assistant", reply), Message("user", observation(step))]
         if memory.must_answer:

@@ -14,7 +14,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from plangrad.config_loader import load_config
+from plangrad.config.loader import load_config
 from plangrad.eval.table import accuracy_cell, difference_cell, markdown_table
 from plangrad.manifest import finished_manifest
 from plangrad.pipelines.cli import main as plangrad

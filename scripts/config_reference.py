@@ -1,10 +1,10 @@
-"""Writes the table of keys at the end of docs/config.md, from the types in plangrad/config.py."""
+"""Writes the table of keys at the end of docs/config.md, from the types in plangrad/config/."""
 
 import json
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from plangrad.config_loader import FIELDS
+from plangrad.config.loader import FIELDS
 
 PAGE = Path(__file__).parents[1] / "docs" / "config.md"
 HEADING = "## Keys\n"

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from plangrad.config_loader import load_config
+from plangrad.config.loader import load_config
 from plangrad.eval.table import markdown_table
 from plangrad.manifest import finished_manifest
 from tests import tiny

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from plangrad.config import CONDITIONS
-from plangrad.config_loader import FIELDS, load_config, recipes
+from plangrad.config.loader import FIELDS, load_config, recipes
 from plangrad.errors import UserError
 from plangrad.pipelines.cli import main
 from plangrad.pipelines.plan import plan

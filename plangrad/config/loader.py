@@ -13,6 +13,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from plangrad.config import CONDITIONS, SHIPPED, Config
+from plangrad.config.base import Role
 from plangrad.errors import UserError, first_line
 from plangrad.textfile import read_text
 
@@ -38,7 +39,10 @@ def leaves(model: type[BaseModel] = Config, prefix: str = "") -> Iterator[tuple[
 
 FIELDS = dict(leaves())
 SECTIONS = {key.partition(".")[0] for key in FIELDS if "." in key}
-TEXT_KEYS = {"out", "model.name", "agent.instructions", "agent.answer_template", "track.project"}
+
+
+def keys_with(role: Role) -> list[str]:
+    return [key for key, field in FIELDS.items() if role in field.metadata]
 
 
 def recipes() -> list[str]:
@@ -98,7 +102,7 @@ def _override_layer(overrides: Sequence[str]) -> Layer:
         key, equals, text = override.partition("=")
         if not equals:
             raise UserError(f"command line: {override!r} is not of the form key=value")
-        value = text if key in TEXT_KEYS else _parse(text, f"command line: {key}")
+        value = text if key in keys_with(Role.TEXT) else _parse(text, f"command line: {key}")
         layer |= _flatten({key: value}, "command line")
     return layer
 

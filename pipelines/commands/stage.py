@@ -1,0 +1,46 @@
+"""`plangrad run`, and each stage on its own."""
+
+import shutil
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from plangrad.errors import RESUME, UserError
+
+NEARLY_FULL_BYTES = 1 << 20
+# Each library that writes has its own exception for a full disk. The last sign is torch.save's.
+FULL_DISK_SIGNS = ("No space left", "quota exceeded", "File too large", "inline_container.cc")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("config", help="a YAML or JSON file, or a recipe such as quickstart")
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="such as out=runs/a")
+    parser.add_argument("--dry-run", action="store_true", help="show config, prompt and work")
+    parser.add_argument("--redo", action="store_true", help="move stale outputs aside")
+
+
+def run(arguments: Namespace) -> int:
+    from plangrad.config.loader import load_config
+
+    config = load_config(arguments.config, arguments.overrides)
+    if arguments.dry_run:
+        from plangrad.pipelines.dry_run import dry_run
+
+        dry_run(arguments.command, config)
+        return 0
+    from plangrad.pipelines.run import run as run_jobs
+
+    try:
+        run_jobs(arguments.command, config, redo=arguments.redo)
+    except Exception as error:
+        if _disk_is_full(config.out, error):
+            raise UserError(
+                f"{config.out}: the disk is full; free some space and {RESUME}"
+            ) from error
+        raise
+    return 0
+
+
+def _disk_is_full(out: Path, error: Exception) -> bool:
+    if any(sign in f"{error} {error.__context__}" for sign in FULL_DISK_SIGNS):
+        return True
+    return out.is_dir() and shutil.disk_usage(out).free < NEARLY_FULL_BYTES

@@ -1,0 +1,66 @@
+"""Every setting, with its type, default and meaning. docs/config.md is generated from here."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from plangrad.config import agent, model, results, score, tools, train
+from plangrad.config.agent import AgentConfig, CollectConfig
+from plangrad.config.base import SHIPPED, Count, Role, Section, UserPath
+from plangrad.config.model import ModelConfig
+from plangrad.config.results import EvalConfig, ExportConfig, TrackConfig
+from plangrad.config.score import ScoreConfig
+from plangrad.config.tasks import TasksConfig
+from plangrad.config.tools import ToolsConfig
+from plangrad.config.train import TrainConfig, WarmstartConfig
+
+__all__ = [
+    "CONDITIONS",
+    "SHIPPED",
+    "AgentConfig",
+    "CollectConfig",
+    "Config",
+    "EvalConfig",
+    "ExportConfig",
+    "ModelConfig",
+    "ScoreConfig",
+    "TasksConfig",
+    "ToolsConfig",
+    "TrackConfig",
+    "TrainConfig",
+    "WarmstartConfig",
+]
+
+CONDITIONS = [
+    item for part in (train, model, tools, agent, score, results) for item in part.CONDITIONS
+]
+
+
+class Config(Section):
+    out: Annotated[UserPath, Role.TEXT] = Path("runs/default")
+    """The run folder. The default is `runs/` and the config's name."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """Seeds the adapter, the sampling and the order of the data."""
+    rounds: Count = 1
+    """1 is strictly offline; each further round collects again with the newest adapter."""
+    shard_tasks: Count = 64
+    """Tasks in one shard: the unit of work for a process, and the most that a kill can lose."""
+    reuse: tuple[UserPath, ...] = ()
+    """Other runs, whose finished outputs are copied where the settings are the same."""
+    model: ModelConfig = ModelConfig()
+    tasks: TasksConfig = TasksConfig()
+    tools: ToolsConfig = ToolsConfig()
+    agent: AgentConfig = AgentConfig()
+    warmstart: WarmstartConfig = WarmstartConfig()
+    collect: CollectConfig = CollectConfig()
+    score: ScoreConfig = ScoreConfig()
+    train: TrainConfig = TrainConfig()
+    eval: EvalConfig = EvalConfig()
+    export: ExportConfig = ExportConfig()
+    track: TrackConfig = TrackConfig()
+
+    @property
+    def candidates(self) -> int:
+        """How many checkpoints compete to be the final one."""
+        return self.eval.candidates if self.tasks.dev else 1

@@ -1,0 +1,74 @@
+"""The types that settings are made of."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+SHIPPED = Path(str(files("plangrad.configs")))
+
+
+class Role(Enum):
+    """Marks a key, in `Annotated`, whose plain value is not what an output depends on."""
+
+    TUNING = auto()
+    """It changes only speed, memory or cost, so it may change between attempts at one job."""
+    INPUT = auto()
+    """It names other outputs, which the plan tracks by their fingerprints."""
+    SOURCE = auto()
+    """It names data, whose content counts."""
+    MODEL = auto()
+    """It names a model, whose weights count."""
+    CODE = auto()
+    """It holds import paths, which are tried before any model loads."""
+    TEXT = auto()
+    """On the command line it is taken as typed, and not as YAML."""
+
+
+def _locate(path: Path) -> Path:
+    pack, colon, part = str(path).partition(":")
+    return SHIPPED / pack / f"{part}.jsonl" if colon and pack == "almanac" else path.expanduser()
+
+
+def _refuse_bool(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+UserPath = Annotated[Path, AfterValidator(_locate)]
+"""A path from the working folder, or `almanac:NAME` for a file of the built-in task pack."""
+Count = Annotated[int, Field(ge=1), BeforeValidator(_refuse_bool)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_refuse_bool)]
+Weight = Annotated[float, Field(ge=0), BeforeValidator(_refuse_bool)]
+Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_refuse_bool)]
+ImportPath = Annotated[str, Field(pattern=r"^[\w.]+:\w+$")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        validate_default=True,
+        use_attribute_docstrings=True,
+    )
+
+
+class Condition(NamedTuple):
+    """`keys` apply only while the value of `switch` passes `test`."""
+
+    switch: str
+    test: Callable[[Any], bool]
+    keys: tuple[str, ...]
+
+
+def keys(section: str, names: str) -> tuple[str, ...]:
+    return tuple(f"{section}.{name}" for name in names.split())
+
+
+def unset(value: Any) -> bool:
+    return not value

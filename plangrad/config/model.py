@@ -1,0 +1,29 @@
+"""The planner's model."""
+
+from typing import Annotated, Literal
+
+from plangrad.config.base import Condition, Count, Role, Section, UserPath, keys, unset
+
+
+class ModelConfig(Section):
+    name: Annotated[str, Role.MODEL, Role.TEXT] = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    """The planner's base: any causal LM, by Hub name or folder."""
+    adapter: Annotated[UserPath | None, Role.INPUT] = None
+    """An adapter, export or run to start from, in place of a new adapter."""
+    lora_rank: Count = 16
+    """Rank of a new adapter, which covers every linear layer."""
+    lora_alpha: Count = 32
+    """A new adapter's effect is scaled by `lora_alpha / lora_rank`."""
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    """`auto` is bfloat16 on CUDA and float32 elsewhere."""
+    max_tokens: Annotated[Count | None, Role.TUNING] = None
+    """Token budget of one forward pass; null is 1,024 on a CPU and 8,192 on a GPU."""
+    activation_checkpointing: Annotated[bool, Role.TUNING] = False
+    """Recompute activations in the backward pass, to train in less memory."""
+
+    def named(self, name: str) -> "ModelConfig":
+        """Another model, run with the same precision and token budget."""
+        return self.model_copy(update={"name": name})
+
+
+CONDITIONS = (Condition("model.adapter", unset, keys("model", "lora_rank lora_alpha")),)

@@ -1,0 +1,17 @@
+"""The tasks to learn from."""
+
+from pathlib import Path
+from typing import Annotated
+
+from plangrad.config.base import (
+    Role,
+    Section,
+)
+from plangrad.config.sources import Source
+
+
+class TasksConfig(Section):
+    train: Annotated[Source, Role.SOURCE] = Path("almanac:train")
+    """The tasks to collect episodes on."""
+    dev: Annotated[Source | None, Role.SOURCE] = None
+    """The tasks on which the final checkpoint is picked; null takes the last checkpoint."""

@@ -1,0 +1,117 @@
+"""Learning: the warm start, and then RL or a baseline."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from plangrad.config.base import (
+    Condition,
+    Count,
+    Fraction,
+    ImportPath,
+    Positive,
+    Role,
+    Section,
+    UserPath,
+    Weight,
+    keys,
+    unset,
+)
+from plangrad.config.sources import Source
+
+
+class WarmstartConfig(Section):
+    demonstrations: Annotated[Source | None, Role.SOURCE] = None
+    """Queries with their actions, which the real tools replay; null skips the warm start."""
+    limit: Count | None = None
+    """Use only the first so many demonstrations."""
+    epochs: Count = 3
+    """Passes over the demonstrations."""
+    learning_rate: Weight = 1e-3
+    """Peak learning rate: reached after a tenth of the updates, and falling linearly to zero."""
+    batch_size: Count = 1
+    """Demonstrations for each update, in each process."""
+
+
+Algorithm = Literal["grpo", "ppo", "rft", "dpo"]
+
+
+class TrainConfig(Section):
+    algorithm: Algorithm = "grpo"
+    """`rft` and `dpo` are baselines that run through TRL."""
+    episodes: Annotated[tuple[UserPath, ...], Role.INPUT] = ()
+    """Other runs, or their episode folders, to train on in place of a first collection."""
+    replay_rounds: Annotated[int, Field(ge=0)] = 0
+    """Also train on the collections of this many earlier rounds."""
+    learning_rate: Weight = 2e-4
+    """AdamW's peak learning rate."""
+    decay: Fraction = 0.0
+    """The share of the learning rate that is lost, linearly, by the end of the last round."""
+    epochs: Count = 1
+    """Passes over each round's data."""
+    batch_size: Count = 4
+    """Groups for each update over all processes; for `rft` and `dpo`, examples in each."""
+    max_grad_norm: Positive = 1.0
+    """Gradients are clipped to this norm."""
+    max_step_tokens: Count = 8192
+    """A longer step, prompt included, is dropped and counted."""
+    save_every: Annotated[Count, Role.TUNING] = 20
+    """Updates between checkpoints."""
+    min_spread: Weight = 0.25
+    """Returns closer than this count as equal. The default is all that steps can cost."""
+    clip: Positive = 0.2
+    """The ratio is clipped to 1 ± this."""
+    kl: Weight = 0.01
+    """Weight of the KL term to the reference."""
+    reference: Literal["start", "round"] = "start"
+    """The reference is the policy that RL began from, or that this round began from."""
+    average: Literal["token", "step", "episode"] = "token"
+    """The unit that gets equal weight in the loss."""
+    max_importance: Annotated[float, Field(ge=1)] = 2.0
+    """Importance weights for another policy's episodes are truncated here."""
+    min_ess: Fraction = 0.2
+    """End the round when the effective share of the data falls below this."""
+    target_kl: Positive | None = None
+    """End the round when the KL per token from the round's first policy passes this."""
+    max_kl: Positive = 5.0
+    """Past this KL per token the policy has diverged, and the last good checkpoint is kept."""
+    advantage: Annotated[ImportPath | None, Role.CODE] = None
+    """Your own advantage function, as `module:function`."""
+    loss: Annotated[ImportPath | None, Role.CODE] = None
+    """Your own loss function, as `module:function`."""
+    divide_by_spread: bool = False
+    """Divide advantages by the group's standard deviation, or by 0.25 if that is more."""
+    step_credit: Weight = 0.0
+    """Weight of the comparison between steps taken from the same state."""
+    critic: bool = True
+    """False takes advantages from reward-to-go, with no value head."""
+    gamma: Fraction = 0.99
+    """Discount for each planner step."""
+    gae_lambda: Fraction = 0.95
+    """GAE's trade of bias for variance."""
+    value_weight: Weight = 0.1
+    """Weight of the value loss."""
+    value_clip: Positive = 0.2
+    """How far a value may move before its loss is clipped."""
+    dpo_beta: Positive = 0.1
+    """DPO's inverse temperature."""
+
+
+def _only_for(algorithms: str, names: str) -> Condition:
+    return Condition("train.algorithm", lambda v: v in algorithms.split(), keys("train", names))
+
+
+CONDITIONS = (
+    _only_for("grpo ppo", "decay clip kl reference average advantage loss"),
+    _only_for("grpo ppo", "max_importance min_ess target_kl max_kl"),
+    _only_for("grpo dpo", "min_spread"),
+    _only_for("grpo", "divide_by_spread step_credit"),
+    _only_for("ppo", "critic gamma gae_lambda value_weight value_clip"),
+    _only_for("dpo", "dpo_beta"),
+    Condition("train.critic", bool, keys("train", "gae_lambda value_weight value_clip")),
+    Condition("train.advantage", unset, keys("train", "divide_by_spread step_credit gae_lambda")),
+    Condition("rounds", lambda v: v != 1, ("train.replay_rounds",)),
+    Condition(
+        "warmstart.demonstrations", bool, keys("warmstart", "limit epochs learning_rate batch_size")
+    ),
+)

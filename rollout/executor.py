@@ -1,19 +1,26 @@
 """Runs tool calls under limits, and turns whatever happens into a result that can be stored."""
 
+import copy
 import logging
 import re
-import threading
-from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+import traceback
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self
 
 from plangrad.records import ToolResult
+from plangrad.rollout.tools.arguments import from_text_tool
 from plangrad.rollout.tools.base import (
     MAX_CONCURRENT_CALLS,
     TIMED_OUT,
+    Call,
+    TextTool,
     Tool,
     ToolError,
     ToolOutage,
 )
+from plangrad.rollout.tools.clock import Overdue, within
+from plangrad.secrets import redact
 
 MAX_INPUT_CHARS = 4000
 MAX_ERROR_CHARS = 200
@@ -26,59 +33,85 @@ logger = logging.getLogger(__name__)
 
 
 class Executor:
-    def __init__(self, tools: Sequence[Tool], *, timeout_s: float, max_output_chars: int) -> None:
-        self.tools: dict[str, Tool] = {tool.name: tool for tool in tools}
+    def __init__(
+        self, tools: Sequence[Tool | TextTool], *, timeout_s: float, max_output_chars: int
+    ) -> None:
+        self.tools = {t.name: t if isinstance(t, Tool) else from_text_tool(t) for t in tools}
         if len(self.tools) < len(tools):
             raise ValueError(f"tool names must differ: {[tool.name for tool in tools]}")
         self.timeout_s = timeout_s
         self.max_output_chars = max_output_chars
 
-    def run(self, name: str, text: str) -> ToolResult:
+    def only(self, names: Iterable[str]) -> Self:
+        """A view with some of the tools. Close the whole, and not the view."""
+        view = copy.copy(self)
+        view.tools = {name: self.tools[name] for name in names}
+        return view
+
+    def run(self, name: str, text: str, episode: str = "") -> ToolResult:
         """Call one tool. Every failure comes back as a result."""
         if name not in self.tools:
             return _failure(f"unknown tool; use one of: {', '.join(self.tools)}")
-        if not text.strip():
+        tool = self.tools[name]
+        if not text.strip() and tool.schema.get("required"):
             return _failure(f"{name} needs an input")
         if len(text) > MAX_INPUT_CHARS:
             return _failure(f"input is over the limit of {MAX_INPUT_CHARS} characters")
-
-        # A thread cannot be killed, so a hung call is abandoned. It gets a daemon thread of its
-        # own because a pool would lose a worker to it, and would wait for it at exit.
-        tool, result = self.tools[name], Future[ToolResult]()
-        threading.Thread(
-            target=lambda: result.set_result(self._call(tool, text)), daemon=True
-        ).start()
         try:
-            return result.result(self.timeout_s)
-        except TimeoutError:
+            output = self._output(tool, Call(name, _storable(text, MAX_INPUT_CHARS), episode))
+        except Overdue:
             return _failure(TIMED_OUT)
-
-    def run_all(self, calls: Sequence[tuple[str, str]]) -> list[ToolResult]:
-        """Run (name, input) pairs concurrently, in order. A call's clock starts when it does."""
-        with ThreadPoolExecutor(MAX_CONCURRENT_CALLS) as pool:
-            return list(pool.map(lambda call: self.run(*call), calls))
-
-    def close(self) -> None:
-        for tool in self.tools.values():
-            if hasattr(tool, "close"):
-                tool.close()
-
-    def _call(self, tool: Tool, text: str) -> ToolResult:
-        try:
-            output = tool(_storable(text, MAX_INPUT_CHARS))
-            return ToolResult(ok=True, output=_storable(output, self.max_output_chars))
         except ToolError as error:
             return _failure(str(error))
         except ToolOutage as error:
             return _failure(str(error), outage=True)
+        except KeyboardInterrupt:
+            raise
         except BaseException as error:  # Also sys.exit() and a Rust extension's panic.
-            logger.debug("%s failed on %r", tool.name, text, exc_info=True)
+            logger.debug("%s", redact(f"{name} failed on {text!r}\n{traceback.format_exc()}"))
             # An address would make equal episodes differ from run to run.
             return _failure(_ADDRESS.sub("", f"{type(error).__name__}: {error}"))
+        return ToolResult(ok=True, output=output)
+
+    def run_all(self, calls: Sequence[Call | tuple[str, str]]) -> list[ToolResult]:
+        """Run calls concurrently, and return a result for each, in order.
+
+        Equal calls run once, unless they have side effects: those all run, each episode's in the
+        order given. A call's clock starts when it does.
+        """
+        wanted = [Call(*call) for call in calls]
+        queues: dict[object, list[int]] = {}
+        for place, call in enumerate(wanted):
+            key = call.episode if self._has_side_effects(call) else (call.tool, call.input)
+            queues.setdefault(key, []).append(place)
+        results: dict[int, ToolResult] = {}
+
+        def work_off(places: list[int]) -> None:
+            for place in places:
+                is_copy = place != places[0] and not self._has_side_effects(wanted[place])
+                results[place] = results[places[0]] if is_copy else self.run(*wanted[place])
+
+        with ThreadPoolExecutor(MAX_CONCURRENT_CALLS) as pool:
+            list(pool.map(work_off, queues.values()))
+        return [results[place] for place in range(len(wanted))]
+
+    def close(self) -> None:
+        for tool in self.tools.values():
+            tool.close()
+
+    def _has_side_effects(self, call: Call) -> bool:
+        return call.tool in self.tools and self.tools[call.tool].side_effects
+
+    def _output(self, tool: Tool, call: Call) -> str:
+        output = (
+            tool.run(call) if tool.own_clock else within(self.timeout_s, lambda: tool.run(call))
+        )
+        return _storable(redact(output), self.max_output_chars)
 
 
 def _failure(message: str, *, outage: bool = False) -> ToolResult:
-    return ToolResult(ok=False, error=_storable(message, MAX_ERROR_CHARS), outage=outage)
+    error = _storable(redact(message), MAX_ERROR_CHARS)
+    return ToolResult(ok=False, error=error, outage=outage)
 
 
 def _storable(text: str, limit: int) -> str:

@@ -7,7 +7,7 @@ from plangrad.config import ToolsConfig
 from plangrad.errors import UserError
 from plangrad.rollout.executor import Executor
 from plangrad.rollout.readers import read_corpus
-from plangrad.rollout.tools.base import Tool
+from plangrad.rollout.tools.base import TextTool
 from plangrad.rollout.tools.calculator import Calculator
 from plangrad.rollout.tools.corpus import Corpus
 from plangrad.rollout.tools.python import Python
@@ -24,7 +24,7 @@ def build_executor(config: ToolsConfig) -> Executor:
         except UserError as error:
             raise UserError(f"{config.corpus}: {error}") from error
 
-    builders: dict[str, Callable[[], Tool]] = {
+    builders: dict[str, Callable[[], TextTool]] = {
         "search": lambda: Search(corpus(), config.search_hits),
         "scrape": lambda: Scrape(corpus()),
         "calculator": Calculator,

@@ -25,6 +25,7 @@ _PRODUCTS: dict[str, Callable[[Number, Number], Number]] = {
 class Calculator:
     name = "calculator"
     description = "evaluate an arithmetic expression"
+    parameter = "expression"
 
     def __call__(self, text: str) -> str:
         try:

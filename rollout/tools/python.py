@@ -27,6 +27,7 @@ class Python:
 
     name = "python"
     description = "run Python code"
+    parameter = "code"
 
     def __init__(self, timeout_s: float) -> None:
         self._timeout_s = timeout_s

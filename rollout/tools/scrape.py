@@ -11,6 +11,7 @@ from plangrad.rollout.tools.text import fold
 class Scrape:
     name = "scrape"
     description = "read a whole page by its title"
+    parameter = "title"
 
     def __init__(self, corpus: Corpus) -> None:
         self._pages = corpus.pages

@@ -6,6 +6,7 @@ from plangrad.rollout.tools.corpus import Corpus
 class Search:
     name = "search"
     description = "find facts by keywords"
+    parameter = "query"
 
     def __init__(self, corpus: Corpus, hits: int) -> None:
         self._corpus = corpus

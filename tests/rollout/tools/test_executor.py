@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import threading
@@ -6,10 +7,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from plangrad.records import ToolResult
 from plangrad.rollout.executor import MAX_INPUT_CHARS, Executor
-from plangrad.rollout.tools.base import MAX_CONCURRENT_CALLS, TIMED_OUT, ToolError, ToolOutage
+from plangrad.rollout.tools.base import (
+    MAX_CONCURRENT_CALLS,
+    TIMED_OUT,
+    Call,
+    Tool,
+    ToolError,
+    ToolOutage,
+    failed_validation,
+)
 
 
 @dataclass
@@ -85,7 +96,7 @@ def test_calls_overlap_and_results_keep_their_order():
 
 def test_hangs_end_at_the_limit_and_cost_the_calls_queued_behind_them_nothing():
     released = threading.Event()
-    hangs = [("stub", "x")] * (2 * MAX_CONCURRENT_CALLS)
+    hangs = [("stub", str(n)) for n in range(2 * MAX_CONCURRENT_CALLS)]
     executor = executor_of(lambda text: released.wait(), timeout_s=0.25)
     *hung, last = executor.run_all([*hangs, ("echo", "fine")])
     released.set()
@@ -100,7 +111,7 @@ from plangrad.rollout.executor import Executor
 from plangrad.rollout.tools import calculator, python, scrape, search
 
 def hang(text): threading.Event().wait()
-hang.name = "hang"
+hang.name = hang.description = "hang"
 sandbox = python.Python(timeout_s=5)
 print(sandbox("1"))
 print(Executor([hang], timeout_s=0.05, max_output_chars=9).run_all([("hang", "x")])[0].error)
@@ -114,12 +125,73 @@ print({"torch", "bm25s"} & set(sys.modules))
 
 def test_closing_closes_the_tools_that_can_be():
     closed = []
-    executor = executor_of(str)
-    executor.tools["echo"].close = lambda: closed.append("echo")
-    executor.close()
+    echo = Stub(str, "echo")
+    echo.close = lambda: closed.append("echo")
+    Executor([Stub(str), echo], timeout_s=1, max_output_chars=20).close()
     assert closed == ["echo"]
 
 
 def test_two_tools_cannot_share_a_name():
     with pytest.raises(ValueError, match="names must differ"):
         Executor([Stub(str), Stub(str)], timeout_s=1, max_output_chars=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "output"),
+    [
+        ('{"input": "a b"}', "a b"),
+        ('```json\n{"input": "a\nb"}\n```', "a\nb"),
+        ('"Peru"', '"Peru"'),
+        ('{"a": 1}["a"]', '{"a": 1}["a"]'),
+        ("[1, 2]", "[1, 2]"),
+    ],
+)
+def test_a_text_tool_takes_bare_text_or_an_object(text, output):
+    assert executor_of(str).run("echo", text).output == output
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ('{"input": "a', "cut off"),
+        (json.dumps(json.dumps({"input": "a"})), "not a string that holds one"),
+        ('{"query": "a"}', 'give {"input"'),
+        ('{"input": 3}', 'give {"input"'),
+        ('{"input": "a", "more": "b"}', 'give {"input"'),
+    ],
+)
+def test_arguments_that_do_not_fit_never_reach_the_tool(text, problem):
+    reached = []
+    result = executor_of(reached.append).run("stub", text)
+    assert problem in result.error
+    assert failed_validation(result)
+    assert not reached
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.text(max_size=20).filter(str.strip))
+def test_any_text_survives_being_sent_as_an_object(text):
+    assert executor_of(str).run("echo", json.dumps({"input": text})).output == text
+
+
+def test_equal_calls_run_once_unless_they_have_side_effects():
+    seen = []
+
+    def note(call):
+        time.sleep(0.02 * (call.input == "first"))
+        seen.append(call)
+        return call.input
+
+    tools = [Tool("read", "", {}, note), Tool("write", "", {}, note, side_effects=True)]
+    writes = [Call("write", text, "a") for text in ("first", "x", "x")]
+    calls = [Call("read", "x", "a"), *writes, Call("read", "x", "b"), Call("write", "x", "b")]
+    results = Executor(tools, timeout_s=5, max_output_chars=20).run_all(calls)
+    assert [result.output for result in results] == [call.input for call in calls]
+    assert sorted(call.tool for call in seen) == ["read"] + ["write"] * 4
+    assert [call for call in seen if (call.tool, call.episode) == ("write", "a")] == writes
+
+
+def test_a_view_offers_only_its_own_tools():
+    executor = executor_of(str)
+    assert executor.only(["echo"]).run("stub", "x").error == "unknown tool; use one of: echo"
+    assert executor.run("stub", "x").ok

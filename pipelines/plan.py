@@ -53,7 +53,7 @@ def settings_of(config: Config, *prefixes: str) -> dict[str, Any]:
         if value and key in keys_with(Role.SOURCE):
             settings[key] = source_identity(value)
         elif value and key in keys_with(Role.MODEL):
-            settings[key] = model_identity(value)
+            settings[key] = model_identity(value) if isinstance(value, str) else str(value)
         elif value != attrgetter(key)(defaults):
             settings[key] = values[section][name] if section else values[name]
     return dict(sorted(settings.items()))

@@ -3,10 +3,11 @@
 from typing import Annotated
 
 from plangrad.config.base import Condition, Role, Section, Weight
+from plangrad.config.endpoint import ModelSource
 
 
 class ScoreConfig(Section):
-    judge: Annotated[str | None, Role.MODEL] = "google/flan-t5-base"
+    judge: Annotated[ModelSource | None, Role.MODEL] = "google/flan-t5-base"
     """A frozen causal or encoder-decoder model that rates steps; null leaves them unscored."""
     outcome: Weight = 1.0
     """Reward for a right answer, or for escalating an unanswerable task."""

@@ -8,8 +8,11 @@ from pydantic import BaseModel, ConfigDict
 
 ANSWER = "answer"
 ESCALATE = "escalate"
+PLAN = "plan"
 PLANNER = "planner"
 USER = "user"
+CRITIC = "critic"
+GENERATOR = "generator"
 
 
 class Record(BaseModel):
@@ -43,11 +46,15 @@ class Document(Record):
 
 
 class Action(Record):
-    """What the planner asked for: a tool, `answer` or `escalate`."""
+    """What the planner asked for: a tool, a specialist, `plan`, `answer` or `escalate`."""
 
     tool: str
     input: str = ""
     reasoning: str = ""
+
+    @property
+    def is_final(self) -> bool:
+        return self.tool in (ANSWER, ESCALATE)
 
 
 class Demonstration(Record):
@@ -97,6 +104,16 @@ class Sample(Record):
         return cls(**ids, logprobs=None, temperature=1.0, finish="stop")
 
 
+class Loop(Record):
+    """One of the runs of turns that a pattern is made of. A prompt shows its own loop alone."""
+
+    number: int
+    role: str
+    """Which instructions and tools it has: `solve`, `plan`, `route`, or a specialist's name."""
+    brief: str
+    """What its prompts open with, in place of the bare query."""
+
+
 class Step(Record):
     actor: str = PLANNER
     """Only the planner's steps are scored and trained on."""
@@ -109,14 +126,30 @@ class Step(Record):
     calls: tuple[ToolCall, ...] = ()
     verdict: Verdict | None = None
     sample: Sample | None = None
+    loop: Loop | None = None
+    """None in a plain run on the query."""
+    forced: bool = False
+    """The prompt said that no turns were left."""
+
+    @property
+    def actions(self) -> tuple[Action, ...]:
+        """`action`, and the calls that were made beside it."""
+        others = (Action(tool=call.tool, input=call.input) for call in self.calls[1:])
+        return (self.action, *others) if self.action else ()
 
     @property
     def is_final(self) -> bool:
-        return self.action is not None and self.action.tool in (ANSWER, ESCALATE)
+        """It ends its loop, which need not end the episode."""
+        return self.action is not None and self.action.is_final
+
+    @property
+    def is_plan(self) -> bool:
+        return self.action is not None and self.loop is not None and self.loop.role == PLAN
 
 
-Ending = Literal["answered", "escalated", "forced", "overflow", "outage"]
-"""`forced`: the turns ran out. `overflow`: the prompt outgrew the model's context."""
+Ending = Literal["answered", "escalated", "forced", "overflow", "outage", "capped"]
+"""`forced`: the turns ran out. `overflow`: the prompt outgrew the model's context. `capped`: the
+episode reached a cap on turns, tokens, seconds or dollars."""
 
 
 class Usage(Record):
@@ -126,6 +159,9 @@ class Usage(Record):
     prompt_tokens: int = 0
     new_tokens: int = 0
     dollars: float = 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: value + getattr(other, name) for name, value in self})
 
 
 class Episode(Record):

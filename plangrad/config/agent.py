@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from plangrad.config.base import Condition, Count, Fraction, Positive, Role, Section, unset
+from plangrad.config.base import Condition, Count, Fraction, Positive, Role, Section, Weight, unset
 
 
 class AgentConfig(Section):
@@ -35,6 +35,17 @@ class CollectConfig(Section):
     """Sampling temperature."""
     revisit: Annotated[Fraction, Role.INPUT] = 0.0
     """Share of a later round given to tasks whose rewards still varied in the round before."""
+
+
+class ControllerConfig(Section):
+    samples: Count = 1
+    """Actions to choose among on each turn of the final evaluation and of `solve`; 1 is off."""
+    temperature: Positive = 1.0
+    """Of all the candidates but the first, which is the greedy one."""
+    value_weight: Weight = 1.0
+    """Of the critic's action value. At 0 the checkpoint needs no critic."""
+    heuristic_weight: Weight = 0.5
+    """Of the rules' score for an action, from -0.5 to 0."""
 
 
 CONDITIONS = (

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from operator import attrgetter
-from pathlib import Path
+from textwrap import shorten
 
 from plangrad.checkpoints import find_checkpoint, model_identity
 from plangrad.config import Config
 from plangrad.config.base import Role
 from plangrad.config.loader import keys_with
+from plangrad.config.sources import Source
 from plangrad.errors import UserError
 from plangrad.imports import import_function
 from plangrad.pipelines.plan import Job, settings_of
 from plangrad.records import Task
+from plangrad.rollout.logs.folders import IMPORTED, stored_queries
 from plangrad.rollout.readers import read_corpus, read_demonstrations, read_tasks
+from plangrad.rollout.readers.parts import plain_query
 
 PROMPT_KEYS = ("agent.instructions", "agent.memory_turns", "tools.enabled")
 
@@ -37,35 +40,44 @@ def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
             warnings.append(
                 f"{config.model.adapter} was trained on {base}, not {config.model.name}"
             )
+    trained_on: set[str] = set()
     for collection in (job.needs[0] for train in jobs for job in train.inputs("score")):
         theirs = {k: v for k, v in collection.settings.items() if k in PROMPT_KEYS}
-        if theirs != settings_of(config, *PROMPT_KEYS):
+        if IMPORTED not in collection.settings and theirs != settings_of(config, *PROMPT_KEYS):
             warnings.append(
                 f"{collection.folder} has other prompts than this config "
                 f"({', '.join(PROMPT_KEYS)}); it is trained on with its own"
             )
-    trained_on: set[str] = set()
-    if "warmstart" in stages and (path := config.warmstart.demonstrations):
-        trained_on |= {_plain(item.query) for item in read_demonstrations(path)}
+        if "eval" in stages and not collection.folder.is_relative_to(config.out):
+            trained_on |= set(map(plain_query, stored_queries(collection.folder)))
+    if "warmstart" in stages and (source := config.warmstart.demonstrations):
+        taught = read_demonstrations(source)[: config.warmstart.limit]
+        trained_on |= {plain_query(item.query) for item in taught}
     if "collect" in stages:
-        trained_on |= {_plain(task.query) for task in _read(config.tasks.train, warnings)}
+        tasks = _read(config.tasks.train, warnings, judged=bool(config.score.judge))
+        trained_on |= {plain_query(task.query) for task in tasks}
     tested_on = [config.tasks.dev] if "select" in stages else []
     tested_on += [config.eval.suite, config.eval.heldout] if "eval" in stages else []
-    for path in filter(None, tested_on):
-        if shared := sum(_plain(task.query) in trained_on for task in _read(path, warnings)):
-            warnings.append(f"{path}: {shared} of its queries are also trained on")
+    for source in filter(None, tested_on):
+        tasks = _read(source, warnings, judged=None)
+        if shared := [task for task in tasks if plain_query(task.query) in trained_on]:
+            warnings.append(
+                f"{source}: {len(shared)} of its queries are also trained on, "
+                f"such as {shorten(shared[0].query, 60)!r}"
+            )
     return warnings
 
 
-def _read(path: Path, warnings: list[str]) -> list[Task]:
-    tasks = read_tasks(path)
+def _read(source: Source, warnings: list[str], *, judged: bool | None) -> list[Task]:
+    """`judged` is None for evaluation, where a judge has no say."""
+    tasks = read_tasks(source)
     without_gold = sum(not (task.answers or task.unanswerable) for task in tasks)
-    if without_gold == len(tasks):
-        raise UserError(f"{path}: no task has a gold answer; name that column `answers`")
+    if without_gold == len(tasks) and not judged:
+        other_way = "" if judged is None else ", or set score.judge"
+        raise UserError(
+            f"{source}: no task has a gold answer; name that column `answers`{other_way}"
+        )
     if without_gold:
-        warnings.append(f"{path}: {without_gold} tasks have no gold answer, and go unscored")
+        fate = "the judge grades them" if judged else "go unscored"
+        warnings.append(f"{source}: {without_gold} tasks have no gold answer, and {fate}")
     return tasks
-
-
-def _plain(query: str) -> str:
-    return " ".join(query.casefold().split())

@@ -5,12 +5,20 @@ from pathlib import Path
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", type=Path)
+    parser.add_argument(
+        "source",
+        help="a file, a folder, or a mapping as in a config: '{hub: NAME, split: train}'",
+    )
 
 
 def run(arguments: Namespace) -> int:
+    from plangrad.config.loader import load_config
+    from plangrad.config.sources import Source
     from plangrad.rollout.readers import read_tasks
 
-    for task in read_tasks(arguments.file):
+    source: Source = Path(arguments.source)
+    if arguments.source.startswith("{"):
+        source = load_config(None, [f"tasks.train={arguments.source}"]).tasks.train
+    for task in read_tasks(source):
         print(task.model_dump_json(ensure_ascii=True))
     return 0

@@ -3,10 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from plangrad.config.base import (
-    Role,
-    Section,
-)
+from plangrad.config.base import Role, Section, UserPath
 from plangrad.config.sources import Source
 
 
@@ -15,3 +12,5 @@ class TasksConfig(Section):
     """The tasks to collect episodes on."""
     dev: Annotated[Source | None, Role.SOURCE] = None
     """The tasks on which the final checkpoint is picked; null takes the last checkpoint."""
+    folder: Annotated[UserPath | None, Role.INPUT] = None
+    """A local copy of the Hub data set that the config names, to be read in its place."""

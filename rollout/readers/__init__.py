@@ -1,4 +1,4 @@
-"""A user's tasks, corpus and demonstrations, from JSONL, JSON, CSV, TSV or Parquet."""
+"""A user's tasks, corpus and demonstrations, from files, folders or the Hub."""
 
 from plangrad.rollout.readers.corpus import read_corpus
 from plangrad.rollout.readers.demonstrations import read_demonstrations

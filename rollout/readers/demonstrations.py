@@ -1,26 +1,44 @@
 """Queries with the actions that solve them, for the warm start."""
 
-from pathlib import Path
+from itertools import chain
 
-from plangrad.records import ESCALATE, Action, Demonstration
-from plangrad.rollout.readers.formats import read_rows
+from plangrad.config.sources import Source, selection
+from plangrad.records import ESCALATE, Action, Demonstration, Task
+from plangrad.rollout.readers import layouts
+from plangrad.rollout.readers.derived import derive
+from plangrad.rollout.readers.parts import take_part
 from plangrad.rollout.readers.row import Place, Row
-from plangrad.rollout.readers.tasks import QUERY
+from plangrad.rollout.readers.sources import read_source
+from plangrad.rollout.readers.tasks import ANSWERS, QUERY, TEMPLATE
 
 ACTIONS = ("actions", "steps")
 TOOL = ("tool", "action", "name")
 INPUT = ("input", "tool_input", "action_input")
 REASONING = ("reasoning", "thought")
+FIELDS = {"query": QUERY, "actions": ACTIONS}
 
 
-def read_demonstrations(path: Path) -> list[Demonstration]:
-    return [_demonstration(row) for row in read_rows(path, [QUERY, ACTIONS])]
+def read_demonstrations(source: Source) -> list[Demonstration]:
+    chosen = selection(source)
+    rows = read_source(chosen, FIELDS)
+    first = next(rows)
+    rows = chain([first], rows)
+    worked = layouts.has_worked_solution(first.value(ANSWERS))
+    if not first.has(ACTIONS) and (worked or layouts.documents(first)):
+        return derive(chosen, list(rows))
+    found = [(_as_task(row), _demonstration(row)) for row in rows]
+    return [demonstration for _, demonstration in take_part(chosen, found)]
+
+
+def _as_task(row: Row) -> Task:
+    """So that a part of the demonstrations is cut as the same part of the tasks is."""
+    return Task(id="", query=row.required_text(QUERY), template=row.text(TEMPLATE) or None)
 
 
 def _demonstration(row: Row) -> Demonstration:
     query = row.required_text(QUERY)
     actions = tuple(
-        _action(Place(row.place.path, f"{row.place.position}, action {number}"), fields)
+        _action(row.place.within(f"action {number}"), fields)
         for number, fields in enumerate(row.items(ACTIONS), start=1)
     )
     if not actions:

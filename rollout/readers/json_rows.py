@@ -37,9 +37,21 @@ def json_rows(path: Path, text: str) -> Iterator[Row]:
             continue
         place = Place(path, f"line {line}")
         record, end = _decode(text, start, place)
-        yield Row(place, record.items())
+        if wrapped := _wrapped(record):
+            for number, item in enumerate(wrapped, start=1):
+                yield Row(place.within(f"record {number}"), item.items())
+        else:
+            yield Row(place, record.items())
     if in_array:
         raise Place(path, f"line {line}").error("broken JSON (the array is never closed)")
+
+
+def _wrapped(record: dict[str, object]) -> list[dict[str, object]]:
+    """The records of a file that is one object with them under `data`, as SQuAD's is."""
+    items = record.get("data")
+    if record.keys() <= {"data", "version"} and isinstance(items, list):
+        return items if all(isinstance(item, dict) for item in items) else []
+    return []
 
 
 def _decode(text: str, start: int, place: Place) -> tuple[dict[str, object], int]:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -31,8 +31,11 @@ def column_name(header: str) -> str:
 
 @dataclass(frozen=True)
 class Place:
-    path: Path
+    path: Path | str
     position: str
+
+    def within(self, position: str) -> "Place":
+        return Place(self.path, f"{self.position}, {position}")
 
     def error(self, cause: str) -> UserError:
         return UserError(f"{self.path}, {self.position}: {cause}")
@@ -41,13 +44,34 @@ class Place:
 class Row:
     def __init__(self, place: Place, cells: Iterable[tuple[str, object]]) -> None:
         self.place = place
+        self.given = list(cells)
         self._cells: dict[str, list[object]] = {}
-        for header, value in cells:
+        for header, value in self.given:
             self._cells.setdefault(column_name(header), []).append(value)
         if self._characters(list(self._cells.values()), depth=0) > MAX_RECORD_CHARACTERS:
             raise place.error(
                 f"the record is past the limit of {MAX_RECORD_CHARACTERS:,} characters"
             )
+
+    def has(self, column: Column) -> bool:
+        return not self._cells.keys().isdisjoint(column)
+
+    def remap(self, headers: Mapping[Column, str]) -> None:
+        """Let each column be found under the given header alone."""
+        chosen = {column[0]: self._cells.get(name) for column, name in headers.items()}
+        hidden = {*headers.values(), *(name for column in headers for name in column)}
+        self._cells = {name: cell for name, cell in self._cells.items() if name not in hidden}
+        self._cells |= {name: cell for name, cell in chosen.items() if cell}
+
+    def children(self, column: Column) -> list["Row"]:
+        """The cell's objects, each as a row. Empty unless the cell is a list of objects."""
+        value = self.value(column)
+        if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+            return []
+        return [
+            Row(self.place.within(f"{column[0]} {number}"), item.items())
+            for number, item in enumerate(value, start=1)
+        ]
 
     def value(self, column: Column) -> object:
         """The cell as the format gave it, or None."""

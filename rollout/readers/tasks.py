@@ -1,12 +1,15 @@
 """Queries with their gold answers."""
 
 import hashlib
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from plangrad.config.sources import Source, selection
 from plangrad.records import Task
-from plangrad.rollout.readers.formats import read_rows
+from plangrad.rollout.readers import layouts
+from plangrad.rollout.readers.parts import take_part
 from plangrad.rollout.readers.row import Place, Row
+from plangrad.rollout.readers.sources import read_source
 
 QUERY = ("query", "question", "prompt", "problem", "input")
 # Beside a column that says it is the gold, `answer` is usually some model's attempt.
@@ -28,35 +31,64 @@ UNANSWERABLE = ("unanswerable", "is_impossible")
 FAMILY = ("family", "category")
 TEMPLATE = ("template",)
 WORDING = ("wording",)
+EVIDENCE = ("evidence",)
+FIELDS = {
+    "query": QUERY,
+    "answers": ANSWERS,
+    "aliases": ALIASES,
+    "id": ID,
+    "unanswerable": UNANSWERABLE,
+    "family": FAMILY,
+    "template": TEMPLATE,
+    "evidence": EVIDENCE,
+}
 
 
-def read_tasks(path: Path) -> list[Task]:
-    tasks = []
-    first_seen: dict[str, Place] = {}
-    for row in read_rows(path, [QUERY, ANSWERS, ID, FAMILY]):
-        task = _task(row)
-        if earlier := first_seen.get(task.id):
+def read_tasks(source: Source) -> list[Task]:
+    chosen = selection(source)
+    found: dict[str, tuple[Task, Place]] = {}
+    for task, row in tasks_with_rows(read_source(chosen, FIELDS)):
+        if task.id in found:
+            place = found[task.id][1]
+            earlier = place.position + ("" if place.path == row.place.path else f" of {place.path}")
             raise row.place.error(
-                f"the id {task.id[:60]!r} is already used on {earlier.position}"
+                f"the id {task.id[:60]!r} is already used on {earlier}"
                 if row.text(ID)
-                else f"the same query is on {earlier.position}; remove one, or give each an id"
+                else f"the same query is on {earlier}; remove one, or give each an id"
             )
-        first_seen[task.id] = row.place
-        tasks.append(task)
-    return tasks
+        found[task.id] = task, row.place
+    return [task for task, _ in take_part(chosen, list(found.values()))]
+
+
+def tasks_with_rows(records: Iterable[Row]) -> Iterator[tuple[Task, Row]]:
+    for record in records:
+        for row in layouts.questions(record):
+            task = _task(row)
+            yield task.model_copy(update=layouts.task_details(row, task)), row
+
+
+def query_id(query: str) -> str:
+    return hashlib.sha256(query.encode()).hexdigest()[:16]
 
 
 def _task(row: Row) -> Task:
     query = row.required_text(QUERY)
     return Task(
-        id=row.text(ID) or hashlib.sha256(query.encode()).hexdigest()[:16],
+        id=row.text(ID) or query_id(query),
         query=query,
         answers=_answers(row),
         unanswerable=row.flag(UNANSWERABLE),
         family=row.text(FAMILY) or "all",
         template=row.text(TEMPLATE) or None,
         wording=_wording(row),
+        evidence=_evidence(row),
     )
+
+
+def _evidence(row: Row) -> tuple[str, ...]:
+    """Other data sets keep other things under this name, which are no titles."""
+    titles = row.items(EVIDENCE) if isinstance(row.value(EVIDENCE), str | list) else []
+    return tuple(row.as_text(title, EVIDENCE) for title in titles if isinstance(title, str))
 
 
 def _answers(row: Row) -> tuple[str, ...]:
@@ -66,7 +98,7 @@ def _answers(row: Row) -> tuple[str, ...]:
             golds += Row(row.place, gold.items()).items(("text",))
         else:
             golds.append(gold)
-    texts = (row.as_text(gold, ("answers",)) for gold in golds)
+    texts = (layouts.final_answer(row.as_text(gold, ("answers",))) for gold in golds)
     return tuple(dict.fromkeys(filter(None, texts)))
 
 

@@ -1,0 +1,24 @@
+# Questions of two to four hops (Trivedi et al. 2022). The corpus is the passages of the first
+# 2,000 training questions; 40% of those questions are held out. The Hub copy is not the authors'.
+# From a local copy: plangrad run musique tasks.folder=DIR
+extends: quickstart
+rounds: 2
+tasks:
+  train: &train {hub: dgslibisey/MuSiQue, split: train, limit: 2000, part: [0, 0.6]}
+tools:
+  enabled: [search, scrape]
+  corpus: {hub: dgslibisey/MuSiQue, split: train, limit: 2000}
+  max_output_chars: 700
+agent:
+  max_turns: 5
+  max_new_tokens: 96
+warmstart:
+  demonstrations: *train
+  limit: 24
+  epochs: 3
+collect:
+  group_size: 8
+eval:
+  suite: null
+  heldout: {<<: *train, part: [0.6, 1]}
+  limit: 200

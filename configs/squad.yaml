@@ -1,0 +1,23 @@
+# Questions on Wikipedia (Rajpurkar et al. 2016), answered by searching all the paragraphs of the
+# dev set. No article is both trained and tested on.
+# From a local copy: plangrad run squad tasks.folder=DIR
+extends: quickstart
+rounds: 2
+tasks:
+  train: {hub: rajpurkar/squad, split: validation, by: template, part: [0, 0.6]}
+tools:
+  enabled: [search]
+  corpus: {hub: rajpurkar/squad, split: validation}
+  search_hits: 1
+agent:
+  max_turns: 2
+warmstart:
+  demonstrations: {hub: rajpurkar/squad, split: validation, by: template, part: [0, 0.6]}
+  limit: 32
+  epochs: 3
+collect:
+  group_size: 8
+eval:
+  suite: null
+  heldout: {hub: rajpurkar/squad, split: validation, by: template, part: [0.6, 1]}
+  limit: 200

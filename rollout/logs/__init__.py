@@ -1,0 +1,1 @@
+"""Other agents' logs in, and our episodes out."""

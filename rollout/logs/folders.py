@@ -1,0 +1,42 @@
+"""Finding stored episodes, whether they were collected or imported."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from plangrad.errors import UserError
+from plangrad.manifest import Manifest, read_manifest
+
+IMPORTED = "log"
+"""The setting that an import's manifest has, and a collection's lacks."""
+
+
+def episode_folders(folder: Path) -> dict[Path, Manifest]:
+    """An import, a folder of episodes, or the finished collections of a run, in order."""
+    rounds = sorted(folder.glob("round-*/episodes"), key=lambda path: (len(str(path)), path))
+    found = {
+        path: manifest
+        for path in (folder, folder / "episodes", *rounds)
+        if (manifest := read_manifest(path))
+        and manifest.complete
+        and manifest.kind in ("collect", "eval")
+    }
+    if not found:
+        cause = "holds no finished episodes" if folder.exists() else "no such folder"
+        raise UserError(f"{folder}: {cause}")
+    for path, manifest in found.items():
+        manifest.verify(path)
+    return found
+
+
+def scores_beside(episodes: Path, manifest: Manifest) -> Path | None:
+    """The finished scores that a run gave these very episodes."""
+    folder = episodes.resolve().parent / "scores"
+    found = read_manifest(folder)
+    return folder if found and found.complete and manifest.content in found.input_contents else None
+
+
+def stored_queries(folder: Path) -> Iterator[str]:
+    from plangrad.records import Episode
+    from plangrad.store import read_all
+
+    return (episode.task.query for episode in read_all(folder, Episode))

@@ -1,0 +1,39 @@
+"""Disjoint parts of one source, so that one file can give training and evaluation tasks."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from plangrad.config.sources import Selection
+from plangrad.errors import UserError
+from plangrad.files import digest
+from plangrad.records import Task
+
+T = TypeVar("T")
+
+
+def plain_query(query: str) -> str:
+    return " ".join(query.casefold().split())
+
+
+def take_part(source: Selection, items: Sequence[tuple[Task, T]]) -> list[tuple[Task, T]]:
+    """Shuffled, so that the first tasks of a part are a fair sample of it.
+
+    Hashes do the shuffling: the result depends neither on the order nor on the layout of the file.
+    """
+    if source.part is None:
+        return list(items)
+
+    def unit(task: Task) -> str:
+        if source.by == "query":
+            return plain_query(task.query)
+        if task.template is None:
+            raise UserError(f"{source}: `by: template` needs a template for every task")
+        return task.template
+
+    units = sorted({unit(task) for task, _ in items}, key=digest)
+    start, end = (round(share * len(units)) for share in source.part)
+    kept = set(units[start:end])
+    if not kept:
+        raise UserError(f"{source}: the part holds none of the {len(units)} {source.by} values")
+    chosen = [item for item in items if unit(item[0]) in kept]
+    return sorted(chosen, key=lambda item: digest(["order", item[0].query]))

@@ -1,12 +1,15 @@
 """Keys come from the environment or from `.env`, and are written nowhere."""
 
 import os
+import re
 from urllib.parse import quote, quote_plus
 
 from dotenv import dotenv_values
 
 HIDDEN = "[hidden]"
 SHORTEST_HIDDEN = 6  # Hiding a placeholder such as "x" or "EMPTY" would mangle ordinary text.
+SHORTEST_GUESSED = 12
+KEY_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
 
 _handed_out: set[str] = set()
 
@@ -17,12 +20,23 @@ def secret(name: str) -> str | None:
         os.environ.get(name) or dotenv_values(".env", encoding="utf-8-sig").get(name) or ""
     ).strip()
     if len(value) >= SHORTEST_HIDDEN:
-        _handed_out.update({value, quote(value, safe=""), quote_plus(value)})
+        _handed_out.add(value)
     return value or None
 
 
 def redact(text: str) -> str:
-    """For whatever a service sends back, or an error quotes: both can echo a key."""
-    for value in sorted(_handed_out.copy(), key=len, reverse=True):
+    """For whatever a service sends back, or an error quotes: both can echo a key.
+
+    A user's tool may read its key by itself, so variables that are named like one are hidden too.
+    """
+    guessed = (os.environ.get(name, "").strip() for name in os.environ if KEY_NAME.search(name))
+    keys = _handed_out | {value for value in guessed if len(value) >= SHORTEST_GUESSED}
+    spellings = {form for key in keys for form in _spellings(key)}
+    for value in sorted(spellings, key=len, reverse=True):
         text = text.replace(value, HIDDEN)
     return text
+
+
+def _spellings(key: str) -> set[str]:
+    raw = key.encode(errors="replace")
+    return {key, quote(raw), quote(raw, safe=""), quote_plus(raw)}

@@ -5,7 +5,6 @@ import logging
 import re
 import traceback
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 from plangrad.records import ToolResult
@@ -18,8 +17,9 @@ from plangrad.rollout.tools.base import (
     Tool,
     ToolError,
     ToolOutage,
+    described,
 )
-from plangrad.rollout.tools.clock import Overdue, within
+from plangrad.rollout.tools.clock import Overdue, side_by_side, within
 from plangrad.secrets import redact
 
 MAX_INPUT_CHARS = 4000
@@ -27,7 +27,6 @@ MAX_ERROR_CHARS = 200
 CUT_MARK = " [cut]"
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 logger = logging.getLogger(__name__)
 
@@ -69,8 +68,7 @@ class Executor:
             raise
         except BaseException as error:  # Also sys.exit() and a Rust extension's panic.
             logger.debug("%s", redact(f"{name} failed on {text!r}\n{traceback.format_exc()}"))
-            # An address would make equal episodes differ from run to run.
-            return _failure(_ADDRESS.sub("", f"{type(error).__name__}: {error}"))
+            return _failure(described(error))
         return ToolResult(ok=True, output=output)
 
     def run_all(self, calls: Sequence[Call | tuple[str, str]]) -> list[ToolResult]:
@@ -91,8 +89,7 @@ class Executor:
                 is_copy = place != places[0] and not self._has_side_effects(wanted[place])
                 results[place] = results[places[0]] if is_copy else self.run(*wanted[place])
 
-        with ThreadPoolExecutor(MAX_CONCURRENT_CALLS) as pool:
-            list(pool.map(work_off, queues.values()))
+        side_by_side(work_off, queues.values(), MAX_CONCURRENT_CALLS)
         return [results[place] for place in range(len(wanted))]
 
     def close(self) -> None:

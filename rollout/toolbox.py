@@ -1,34 +1,119 @@
-"""The built-in tools, set up from the config."""
+"""The tools that a config asks for. What only a live tool needs is imported only for it."""
 
+import tempfile
 from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 from plangrad.config import ToolsConfig
 from plangrad.errors import UserError
 from plangrad.rollout.executor import Executor
-from plangrad.rollout.readers import read_corpus
-from plangrad.rollout.tools.base import TextTool
+from plangrad.rollout.readers import read_corpus, source_identity
+from plangrad.rollout.tools.arguments import from_text_tool
+from plangrad.rollout.tools.base import TextTool, Tool
+from plangrad.rollout.tools.cache import Cache, Fetch
 from plangrad.rollout.tools.calculator import Calculator
+from plangrad.rollout.tools.clock import EventLoop
 from plangrad.rollout.tools.corpus import Corpus
 from plangrad.rollout.tools.python import Python
 from plangrad.rollout.tools.scrape import Scrape
 from plangrad.rollout.tools.search import Search
+from plangrad.rollout.tools.write_file import write_file
 
 
-def build_executor(config: ToolsConfig) -> Executor:
-    @cache
-    def corpus() -> Corpus:
-        documents = read_corpus(config.corpus)
+def build_executor(config: ToolsConfig, out: Path = Path("runs")) -> Executor:
+    """`out` is the run folder."""
+    toolbox = _Toolbox(config)
+    builders: dict[str, Callable[[], Tool | TextTool]] = {
+        "search": toolbox.search,
+        "scrape": toolbox.scrape,
+        "calculator": Calculator,
+        "python": lambda: Python(config.timeout_s),
+        "weather": toolbox.weather,
+        "write_file": lambda: write_file(config.files or out / "files"),
+    }
+    tools = [builders[name]() for name in dict.fromkeys(config.enabled)]
+    for path in dict.fromkeys(config.functions):
+        tool = toolbox.function(path)
+        if any(tool.name == other.name for other in tools):
+            raise UserError(f"tools.functions: {path}: another tool is named {tool.name}")
+        tools.append(tool)
+    return Executor(tools, timeout_s=config.timeout_s, max_output_chars=config.max_output_chars)
+
+
+@dataclass
+class _Toolbox:
+    config: ToolsConfig
+
+    def search(self) -> Tool | TextTool:
+        config = self.config
+        if set(config.search_from) == {"corpus"}:
+            return Search(self._corpus, config.search_hits)
+        from plangrad.rollout.tools.live.search import Chain, SerpApi, Wikipedia
+
+        back_ends: list[Fetch] = []
+        settings: list[Any] = [config.search_hits, config.max_output_chars]
+        for name in dict.fromkeys(config.search_from):
+            if name == "corpus":
+                back_ends.append(Search(self._corpus, config.search_hits))
+                settings.append([name, source_identity(config.corpus)])
+            else:
+                back_ends.append(SerpApi(config) if name == "serpapi" else Wikipedia(config))
+                settings.append([name, getattr(config, f"{name}_url")])
+        return self._live(Chain(back_ends), settings)
+
+    def scrape(self) -> Tool | TextTool:
+        if self.config.scrape_from == "corpus":
+            return Scrape(self._corpus)
+        from plangrad.rollout.tools.live.scrape import WebScrape
+
+        return self._live(WebScrape(self.config), sorted(self.config.scrape_allow))
+
+    def weather(self) -> Tool:
+        from plangrad.rollout.tools.live.weather import Weather
+
+        config = self.config
+        return self._live(Weather(config), [config.geocoding_url, config.forecast_url])
+
+    def function(self, path: str) -> Tool:
+        from plangrad.rollout.tools.functions import function_tool
+
+        timeout_s, retries = self.config.timeout_s, self.config.retries
+        return function_tool(
+            path, self._loop, timeout_s=timeout_s, retries=retries, cache=self._cache
+        )
+
+    def _live(self, tool: TextTool, settings: Any) -> Tool:
+        fetch = self._cache.around(tool.name, settings, tool) if self._cache else tool
+        return replace(from_text_tool(tool, fetch), own_clock=True)
+
+    @cached_property
+    def _corpus(self) -> Corpus:
+        documents = read_corpus(self.config.corpus)
         try:
             return Corpus(documents)
         except UserError as error:
-            raise UserError(f"{config.corpus}: {error}") from error
+            raise UserError(f"{self.config.corpus}: {error}") from error
 
-    builders: dict[str, Callable[[], TextTool]] = {
-        "search": lambda: Search(corpus(), config.search_hits),
-        "scrape": lambda: Scrape(corpus()),
-        "calculator": Calculator,
-        "python": lambda: Python(config.timeout_s),
-    }
-    tools = [builders[name]() for name in dict.fromkeys(config.enabled)]
-    return Executor(tools, timeout_s=config.timeout_s, max_output_chars=config.max_output_chars)
+    @cached_property
+    def _loop(self) -> EventLoop:
+        """The user's functions share one, as they may share a client."""
+        return EventLoop()
+
+    @cached_property
+    def _cache(self) -> Cache | None:
+        folder = self.config.cache
+        if folder is None:
+            return None
+        if self.config.replay_only:
+            if not folder.is_dir():
+                raise UserError(f"tools.cache: {folder} is not a folder, so it cannot be replayed")
+            return Cache(folder, replay_only=True)
+        try:  # Before a request is paid for.
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise UserError(f"tools.cache: {folder} cannot be written: {error.strerror}") from error
+        return Cache(folder)

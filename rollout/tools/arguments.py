@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from plangrad.rollout.tools.base import InvalidArguments, TextTool, Tool
@@ -27,22 +27,20 @@ def json_arguments(text: str, parameters: Collection[str]) -> dict[str, Any] | N
     return value if isinstance(value, dict) else None
 
 
-def from_text_tool(tool: TextTool, **traits: Any) -> Tool:
-    """A tool with one string parameter. `traits` are further fields of `Tool`."""
-    parameter = getattr(tool, "parameter", "input")
+def from_text_tool(tool: TextTool, through: Callable[[str], str] | None = None) -> Tool:
+    """A tool with one string parameter. Its calls can go `through` a wrapper, such as a cache."""
+    parameter, function = getattr(tool, "parameter", "input"), through or tool
     schema = {
         "type": "object",
         "properties": {parameter: {"type": "string"}},
         "required": [parameter],
     }
-    if hasattr(tool, "close"):
-        traits["close"] = tool.close
     return Tool(
         tool.name,
         tool.description,
         schema,
-        lambda call: tool(_only_argument(call.input, parameter)),
-        **traits,
+        lambda call: function(_only_argument(call.input, parameter)),
+        close=getattr(tool, "close", lambda: None),
     )
 
 

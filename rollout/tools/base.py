@@ -1,11 +1,14 @@
 """What a tool is, and the ways in which it can fail."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from plangrad.records import ToolResult
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 TIMED_OUT = "ran past the time limit"
 """Shared by the executor and tools with their own clock: either may fire first."""
@@ -39,8 +42,6 @@ class Tool:
     """Every call must really happen, once: none is merged with another, cached or retried."""
     own_clock: bool = False
     """It enforces the time limit itself, on each of its attempts."""
-    settings: Any = None
-    """All but the input that its results depend on. None where they are not worth caching."""
     close: Callable[[], None] = lambda: None
 
     @property
@@ -61,6 +62,25 @@ class TextTool(Protocol):
     def __call__(self, text: str) -> str: ...
 
 
+class Traits(NamedTuple):
+    side_effects: bool = False
+    live: bool = False
+
+
+def tool(*, side_effects: bool = False, live: bool = False) -> Callable[[F], F]:
+    """Optional, on a function in `tools.functions`.
+
+    With `side_effects`, each of its calls happens exactly once. A `live` function waits on some
+    service, so its running past the time limit is an outage.
+    """
+
+    def mark(function: F) -> F:
+        vars(function)["tool_traits"] = Traits(side_effects, live)
+        return function
+
+    return mark
+
+
 class ToolError(Exception):
     """The planner's fault. It reads the message, which should be short and help it recover."""
 
@@ -72,8 +92,22 @@ class InvalidArguments(ToolError):
         super().__init__(INVALID + problem)
 
 
+class NoMatch(ToolError):
+    """A service that worked and found nothing. Like an empty search, that is an answer to cache."""
+
+
 class ToolOutage(Exception):
     """The infrastructure's fault, for which the planner must not be blamed."""
+
+    def __init__(self, message: str, *, wait_s: float | None = None, retry: bool = True) -> None:
+        super().__init__(message)
+        self.wait_s = wait_s
+        self.retry = retry
+
+
+def described(error: BaseException) -> str:
+    """Without memory addresses, which would make equal episodes differ from run to run."""
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", f"{type(error).__name__}: {error}")
 
 
 def failed_validation(result: ToolResult) -> bool:

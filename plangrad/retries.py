@@ -1,0 +1,35 @@
+"""How long to wait before asking a service again."""
+
+import math
+import random
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+import tenacity
+
+FIRST_WAIT_S = 0.5
+LONGEST_WAIT_S = 60.0
+OUTAGES_WHEN_DOWN = 8
+"""After so many in a row, requests are tried only once, until one of them gets through."""
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a reply asks for."""
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after-ms"]) / 1000
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after"])
+    with suppress(KeyError, ValueError):
+        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return None
+
+
+def pause(state: tenacity.RetryCallState) -> float:
+    """For tenacity's `wait`: the failure's own `wait_s`, or else a backoff with jitter."""
+    asked: float | None = getattr(state.outcome and state.outcome.exception(), "wait_s", None)
+    if asked is not None and not math.isnan(asked):
+        return min(max(asked, 0.0), LONGEST_WAIT_S)
+    backoff: float = FIRST_WAIT_S * 2 ** (state.attempt_number - 1)
+    return min(backoff, LONGEST_WAIT_S) * random.uniform(0.5, 1)

@@ -1,0 +1,90 @@
+"""Results on disk, one file each, shared between processes and runs."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock
+from pydantic import TypeAdapter
+
+from plangrad.files import write_json
+from plangrad.rollout.tools.base import NoMatch, ToolError, ToolOutage
+from plangrad.secrets import redact
+
+CACHE_VERSION = 1
+"""It is part of every key, so releases can share a folder."""
+
+Fetch = Callable[[str], str]
+
+
+@dataclass(frozen=True)
+class Entry:
+    format_version: int
+    tool: str
+    input: str
+    kind: Literal["output", "no_match", "error"]
+    """An `error` is the planner's own. A replay needs it, and any other run asks again."""
+    text: str
+
+    def replay(self) -> str:
+        if self.kind == "output":
+            return self.text
+        raise ToolError(self.text)
+
+
+_ENTRY = TypeAdapter(Entry)
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+    replay_only: bool = False
+
+    def around(self, tool: str, settings: Any, fetch: Fetch) -> Fetch:
+        """`settings` is all but the input that the results depend on."""
+
+        def cached(text: str) -> str:
+            key = json.dumps([CACHE_VERSION, tool, settings, text], sort_keys=True)
+            name = hashlib.sha256(key.encode()).hexdigest()
+            path = self.folder / tool / name[:2] / f"{name}.json"
+            entry = _read(path)
+            if entry and (self.replay_only or entry.kind != "error"):
+                return entry.replay()
+            if self.replay_only:
+                raise ToolOutage("this call is not in the cache, and tools.replay_only is set")
+            return _keep(path, _fetched(tool, text, fetch)).replay()
+
+        return cached
+
+
+def _fetched(tool: str, text: str, fetch: Fetch) -> Entry:
+    kind: Literal["output", "no_match", "error"]
+    try:
+        kind, found = "output", fetch(text)
+    except ToolError as error:
+        kind, found = "no_match" if isinstance(error, NoMatch) else "error", str(error)
+    return Entry(CACHE_VERSION, tool, redact(text), kind, redact(found))
+
+
+def _read(path: Path) -> Entry | None:
+    """A damaged entry is a missing one."""
+    try:
+        return _ENTRY.validate_python(json.loads(path.read_bytes()))
+    except (OSError, ValueError):
+        return None
+
+
+def _keep(path: Path, entry: Entry) -> Entry:
+    """The first answer stands, so processes that race all see what a replay will."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.parent / ".lock"):
+            if (earlier := _read(path)) and earlier.kind != "error":
+                return earlier
+            write_json(path, vars(entry))
+    except OSError as error:
+        raise ToolOutage(f"the cache cannot be written: {error.strerror}") from error
+    return entry

@@ -1,0 +1,1 @@
+"""Back ends that reach the network. All are off unless configured."""

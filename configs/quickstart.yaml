@@ -1,6 +1,8 @@
 # Learns on two CPU cores with no key. The values were tuned on the dev split: see docs/results.md.
 rounds: 10
 shard_tasks: 100
+model:
+  dtype: fastest
 tools:
   max_output_chars: 400
 agent:

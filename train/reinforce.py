@@ -17,7 +17,7 @@ from plangrad.lm.adapters import load_for_sampling, load_for_training
 from plangrad.train import drift
 from plangrad.train.advantages import value_targets
 from plangrad.train.algorithms import Algorithm, choose_algorithm
-from plangrad.train.critic import Critic, fit_head
+from plangrad.train.critic import Critic, fit_head, stored_features
 from plangrad.train.harness import Harness, trainer_arguments
 from plangrad.train.trainer import PlannerTrainer
 from plangrad.train.trajectories import TrainingData
@@ -109,7 +109,7 @@ def _effective_share(updates: UpdateFiles, algorithm: Algorithm) -> float:
 def _critic_batches(updates: UpdateFiles, gamma: float) -> Iterator[tuple[Tensor, Tensor]]:
     for update in map(updates.read, range(updates.length)):
         targets = [value for item in update.trajectories for value in value_targets(item, gamma)]
-        yield torch.tensor([step.features for step in update.decisions]), torch.tensor(targets)
+        yield stored_features(update), torch.tensor(targets)
 
 
 def _keep_result(

@@ -17,10 +17,11 @@ from plangrad import processes
 from plangrad.files import atomic
 from plangrad.lm.logprobs import pack, score_tokens
 from plangrad.lm.model import LanguageModel
+from plangrad.lm.values import STATE, critic_features, head_inputs, values
 from plangrad.train import drift, losses
 from plangrad.train.advantages import value_targets
 from plangrad.train.algorithms import Algorithm
-from plangrad.train.critic import Critic, head_inputs, state_features
+from plangrad.train.critic import Critic, stored_features
 from plangrad.train.harness import on_one_device
 from plangrad.train.trajectories import Decision, Update
 from plangrad.train.updates import UpdateFiles
@@ -117,8 +118,8 @@ class PlannerTrainer(Trainer):
     def _examples(self, update: Update) -> list[Example]:
         config = self.algorithm.config
         if self._old_critic is not None:
-            values = torch.tensor([step.features for step in update.decisions]) @ self._old_critic
-            update = update.with_field("value", values.tolist())
+            old_values = values(stored_features(update), self._old_critic)[:, STATE]
+            update = update.with_field("value", old_values.tolist())
         decisions = update.decisions
         columns = (
             decisions,
@@ -162,11 +163,11 @@ class PlannerTrainer(Trainer):
         )
         measured = drift.measure(tokens, lengths, config) | {"entropy": scores.entropy.sum().item()}
         if self.critic:
-            values = self.critic.values(state_features(hidden[0], scores.rows, samples))
-            old_values = tensor([step.value for step in decisions])
-            errors = losses.clipped_value_loss(
-                values, old_values, tensor(targets), config.value_clip
-            )
+            features = critic_features(hidden[0], scores.rows, samples)
+            of_state, of_action = values(features, self.critic.weight).unbind(1)
+            old_values, wanted = tensor([step.value for step in decisions]), tensor(targets)
+            errors = losses.clipped_value_loss(of_state, old_values, wanted, config.value_clip)
+            errors = errors + 0.5 * (of_action - wanted) ** 2
             loss = loss + errors @ tensor(value_weights)
             measured["value_loss"] = errors.sum().item()
         return loss, measured | {"loss": loss.item()}

@@ -20,7 +20,7 @@ class Decision(Record):
     """Under the policy that this round starts from."""
     reference_logprobs: tuple[float, ...] | None = None
     features: tuple[float, ...] = ()
-    """What the critic sees of the state, under the starting policy."""
+    """What the critic sees of the state and then of the action, under the starting policy."""
     value: float = 0.0
 
 

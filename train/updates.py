@@ -11,21 +11,16 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
-import torch
 from pydantic import ValidationError
 
 from plangrad import processes
 from plangrad.console import progress
 from plangrad.errors import UserError
 from plangrad.files import atomic
-from plangrad.lm.logprobs import pack, score_tokens
 from plangrad.lm.model import LanguageModel
-from plangrad.records import Sample
+from plangrad.lm.values import frozen_pass
 from plangrad.train.algorithms import Algorithm
-from plangrad.train.critic import head_inputs, state_features
 from plangrad.train.trajectories import TrainingData, Update
-
-Numbers = tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -65,23 +60,6 @@ def write_updates(
     return files, counts
 
 
-def frozen_pass(
-    lm: LanguageModel, samples: Sequence[Sample]
-) -> tuple[list[Numbers], list[torch.Tensor]]:
-    """Each sample's log-probs, and the critic's features of its state."""
-    logprobs: dict[int, Numbers] = {}
-    features: dict[int, torch.Tensor] = {}
-    for batch in pack(samples, lm.max_tokens, tree=lm.tree):
-        chosen = [samples[index] for index in batch]
-        with torch.no_grad(), lm.out_of_memory_advice(), head_inputs(lm.model) as hidden:
-            scores = score_tokens(lm.model, chosen, tree=lm.tree)
-        rows = scores.logprobs.cpu().split([len(sample.token_ids) for sample in chosen])
-        logprobs.update(zip(batch, (tuple(row.tolist()) for row in rows), strict=True))
-        features.update(zip(batch, state_features(hidden[0], scores.rows, chosen), strict=True))
-    order = range(len(samples))
-    return [logprobs[index] for index in order], [features[index] for index in order]
-
-
 def fill_in(
     files: UpdateFiles,
     load: Callable[[], LanguageModel],
@@ -98,14 +76,9 @@ def fill_in(
             if missing := [name for name in fields if not all(getattr(d, name) for d in decisions)]:
                 logprobs, features = frozen_pass(model(), [step.sample for step in decisions])
                 for name in missing:
-                    found = (
-                        [tuple(row.tolist()) for row in features]
-                        if name == "features"
-                        else logprobs
-                    )
-                    kept = [
-                        getattr(d, name) or new for d, new in zip(decisions, found, strict=True)
-                    ]
+                    found = features.flatten(1) if name == "features" else logprobs
+                    pairs = zip(decisions, found, strict=True)
+                    kept = [getattr(step, name) or tuple(new.tolist()) for step, new in pairs]
                     update = update.with_field(name, kept)
                 files.write(index, update)
             advance(1)

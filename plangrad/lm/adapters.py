@@ -84,7 +84,7 @@ def for_sampling(lm: LanguageModel) -> LanguageModel:
     # In bf16, merging would round much of the adapter away.
     if isinstance(model, PeftModel) and model.dtype == torch.float32:
         model = model.merge_and_unload()
-    pack_weights(model)
+    pack_weights(model, lm.products)
     return replace(lm, model=model)
 
 
@@ -96,5 +96,5 @@ def load_for_sampling(config: ModelConfig, checkpoint: Checkpoint) -> LanguageMo
 
 def load_for_training(config: ModelConfig, start: Checkpoint, seed: int) -> LanguageModel:
     lm = with_adapter(load_model(config), config, start.adapter, seed)
-    fuse_adapter(lm.model)
+    fuse_adapter(lm.model, lm.products)
     return lm

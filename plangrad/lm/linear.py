@@ -1,4 +1,8 @@
-"""Faster linear layers for fp32 on a CPU, where matrix products are most of the time."""
+"""Faster linear layers for a float32 model on a CPU, where matrix products are most of the time.
+
+PyTorch gives float32 products to MKL. oneDNN, which it also ships, is up to half as fast again,
+and twice that in bfloat16 on a CPU that has instructions for it.
+"""
 
 import platform
 from functools import partial
@@ -9,46 +13,111 @@ from peft.tuners import lora
 from torch import Tensor, nn
 
 TYPICAL_ROWS = 64
+# Their outputs are the widest, and only feed another product: they can stay in its precision.
+WIDE_LAYERS = ("gate_proj", "up_proj")
+
+
+def has_onednn() -> bool:
+    return platform.machine() == "x86_64" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+
+def has_bfloat16() -> bool:
+    return has_onednn() and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def multiply(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
+    """rows [..., I], weight [O, I] -> [..., O]."""
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+
+
+class _Linear(torch.autograd.Function):
+    """rows [N, I] through a frozen weight [O, I] and, if given, LoRA's down [R, I] and up [O, R].
+
+    LoRA's products are added in place, which saves two passes over the output each way.
+    """
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, weight: Tensor, bias: Any, down: Any, up: Any) -> Any:
+        outputs = multiply(rows, weight, bias)
+        if down is None:
+            context.save_for_backward(weight)
+            return outputs
+        narrow = rows @ down.T
+        context.save_for_backward(weight, rows, narrow, down, up)
+        return outputs.addmm_(narrow, up.T)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Any:
+        upstream = gradients[0].contiguous()
+        weight, *adapter = context.saved_tensors
+        for_rows = multiply(upstream, weight.T)
+        if not adapter:
+            return for_rows, None, None, None, None
+        rows, narrow, down, up = adapter
+        for_narrow = upstream @ up
+        for_rows.addmm_(for_narrow, down)
+        return for_rows, None, None, for_narrow.T @ rows, upstream.T @ narrow
 
 
 class PackedLinear(nn.Module):
     """A frozen layer whose weight is laid out for oneDNN once, and not again for every token."""
 
-    def __init__(self, layer: nn.Linear) -> None:
+    def __init__(self, layer: Any, products: torch.dtype, output: torch.dtype) -> None:
         super().__init__()
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.data, TYPICAL_ROWS)
-        self.bias = layer.bias
+        weight = layer.weight.data.to(products)
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_ROWS)
+        self.bias = None if layer.bias is None else layer.bias.data.to(products)
+        self._output = output
 
     def forward(self, inputs: Tensor) -> Any:
-        return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
+        return multiply(inputs.to(self.weight.dtype), self.weight, self.bias).to(self._output)
 
 
-def _is_cpu_fp32(model: Any) -> bool:
-    return bool(model.device.type == "cpu" and model.dtype == torch.float32)
+def _applies(model: Any) -> bool:
+    return has_onednn() and model.device.type == "cpu" and model.dtype == torch.float32
 
 
-def pack_weights(model: Any) -> None:
+def _output_dtype(name: str, products: torch.dtype) -> torch.dtype:
+    return products if name.endswith(WIDE_LAYERS) else torch.float32
+
+
+def pack_weights(model: Any, products: torch.dtype) -> None:
     """For a model that will only be run forwards, and never saved."""
-    available = platform.machine() == "x86_64" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-    if available and _is_cpu_fp32(model):
+    if _applies(model):
         for name in [name for name, layer in model.named_modules() if type(layer) is nn.Linear]:
-            model.set_submodule(name, PackedLinear(model.get_submodule(name)))
+            packed = PackedLinear(
+                model.get_submodule(name), products, _output_dtype(name, products)
+            )
+            model.set_submodule(name, packed)
 
 
-def fuse_adapter(model: Any) -> None:
-    """Add LoRA's product into the base layer's output in place, which saves two passes over it."""
-    if _is_cpu_fp32(model):
-        for layer in model.modules():
-            if type(layer) is lora.Linear and not (
-                layer.lora_variant or layer.lora_bias["default"]
-            ):
-                layer.forward = partial(_fused_forward, layer)  # type: ignore[method-assign]
+def fuse_adapter(model: Any, products: torch.dtype) -> None:
+    """For training: plain LoRA layers and the vocabulary projection. The modules stay peft's."""
+    if not _applies(model):
+        return
+    head = model.get_output_embeddings()
+    for name, layer in model.named_modules():
+        if _is_plain_lora(layer) or (layer is head and type(layer) is nn.Linear):
+            weight, bias = (
+                p if p is None else p.data.to(products) for p in (layer.weight, layer.bias)
+            )
+            layer.forward = partial(_forward, layer, weight, bias, _output_dtype(name, products))
 
 
-def _fused_forward(layer: Any, inputs: Tensor) -> Any:
-    if layer.disable_adapters or layer.merged or layer.active_adapters != ["default"]:
-        return lora.Linear.forward(layer, inputs)
-    rows = inputs.flatten(0, -2)
-    down, up = layer.lora_A["default"].weight, layer.lora_B["default"].weight
-    outputs = layer.base_layer(rows).addmm_((rows @ down.T) * layer.scaling["default"], up.T)
-    return outputs.unflatten(0, inputs.shape[:-1])
+def _is_plain_lora(layer: Any) -> bool:
+    return (
+        type(layer) is lora.Linear
+        and type(layer.base_layer) is nn.Linear
+        and not (layer.lora_variant or layer.lora_bias["default"])
+    )
+
+
+def _forward(layer: Any, weight: Tensor, bias: Any, output: torch.dtype, inputs: Tensor) -> Any:
+    down = up = None
+    if isinstance(layer, lora.Linear) and not layer.disable_adapters:
+        (adapter,) = layer.active_adapters
+        down = layer.lora_A[adapter].weight.to(weight.dtype)
+        up = (layer.lora_B[adapter].weight * layer.scaling[adapter]).to(weight.dtype)
+    linear: Any = _Linear.apply
+    outputs = linear(inputs.flatten(0, -2).to(weight.dtype), weight, bias, down, up)
+    return outputs.to(output).unflatten(0, inputs.shape[:-1])

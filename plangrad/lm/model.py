@@ -17,6 +17,7 @@ from plangrad.errors import UserError, first_line
 from plangrad.lm import attention
 from plangrad.lm.chat import Chat
 from plangrad.lm.forward import Span, run_padded, run_tree
+from plangrad.lm.linear import has_bfloat16
 from plangrad.lm.runtime import release_freed_memory
 
 CPU_MAX_TOKENS = 1024
@@ -35,6 +36,8 @@ class LanguageModel:
     max_tokens: int
     """The budget of one forward pass."""
     tree: bool
+    products: torch.dtype
+    """The precision of the linear layers, once they are set up for sampling or training."""
 
     @contextmanager
     def out_of_memory_advice(self) -> Iterator[None]:
@@ -50,7 +53,7 @@ class LanguageModel:
 
 
 def choose_dtype(name: str, device: torch.device) -> torch.dtype:
-    if name == "auto":
+    if name in ("auto", "fastest"):
         name = "bfloat16" if device.type == "cuda" and torch.cuda.is_bf16_supported() else "float32"
     return {"bfloat16": torch.bfloat16, "float32": torch.float32}[name]
 
@@ -86,13 +89,13 @@ def load_model(
         auto = AutoModelForSeq2SeqLM if architecture.is_encoder_decoder else AutoModelForCausalLM
         dtype = choose_dtype(config.dtype, device)
         model: Any = auto.from_pretrained(config.name, config=architecture, dtype=dtype)
-    lm = _prepare(model.to(device), load_chat(config.name), config.max_tokens)
+    lm = _prepare(model.to(device), load_chat(config.name), config)
     if not (lm.tree or architecture.is_encoder_decoder):
         _say_once(f"the prefix tree cannot serve {config.name}: it takes the slow, padded path")
     return lm
 
 
-def _prepare(model: Any, chat: Chat, max_tokens: int | None) -> LanguageModel:
+def _prepare(model: Any, chat: Chat, config: ModelConfig) -> LanguageModel:
     model.eval().requires_grad_(False)
     stops = model.generation_config.eos_token_id
     stops = [*stops] if isinstance(stops, list) else [stops]
@@ -103,8 +106,9 @@ def _prepare(model: Any, chat: Chat, max_tokens: int | None) -> LanguageModel:
         chat=chat,
         stop_ids=frozenset({*stops, chat.tokenizer.eos_token_id, chat.end_of_turn} - {None}),
         context=context,
-        max_tokens=max_tokens or (CPU_MAX_TOKENS if on_cpu else GPU_MAX_TOKENS),
+        max_tokens=config.max_tokens or (CPU_MAX_TOKENS if on_cpu else GPU_MAX_TOKENS),
         tree=_enable_tree(model, context),
+        products=torch.bfloat16 if config.dtype == "fastest" and has_bfloat16() else model.dtype,
     )
 
 

@@ -37,13 +37,15 @@ def record(name, folder, algorithm, max_tokens=None):
     files = UpdateFiles(Path(folder, algorithm), 2)
     processes.on_main(lambda: [files.write(*item) for item in enumerate(uneven_updates())])
     fill_in(files, lambda: lm, ["start_logprobs", "reference_logprobs", "features"], "frozen")
-    critic = Critic(torch.linspace(-1, 1, 49), 1e-3) if algorithm == "ppo" else None
+    critic = Critic(torch.linspace(-1, 1, 98).view(2, 49), 1e-3) if algorithm == "ppo" else None
     rows = []
 
     class Recorder(TrainerCallback):
         def on_optimizer_step(self, args, state, control, optimizer, **kwargs):
             planner = [p.grad.flatten() for p in lm.model.parameters() if p.requires_grad]
-            moment = [critic.optimizer.state[critic.weight]["exp_avg"] * 10] if critic else []
+            moment = (
+                [critic.optimizer.state[critic.weight]["exp_avg"].flatten() * 10] if critic else []
+            )
             rate = torch.tensor([optimizer.param_groups[0]["lr"] * 1e3])
             rows.append(torch.cat([*planner, *moment, rate]))
 

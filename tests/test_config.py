@@ -98,3 +98,13 @@ def test_help_and_config_errors_import_nothing_heavy(arguments):
 
 def test_the_reference_in_the_docs_is_current():
     assert config_reference.PAGE.read_text(encoding="utf-8") == config_reference.page()
+
+
+def test_a_dotted_override_sets_one_part_of_an_endpoint_or_a_source():
+    parts = ["score.judge.url=http://localhost:1/v1", "score.judge.model=m"]
+    config = load_config("quickstart", [*parts, "tasks.train=a.csv", "tasks.train.columns.query=q"])
+    assert str(config.score.judge) == "m at http://localhost:1/v1"
+    assert (config.tasks.train.path.name, config.tasks.train.columns) == ("a.csv", {"query": "q"})
+    with pytest.raises(UserError, match=r"command line: score\.judge: .*no credentials") as refusal:
+        load_config("quickstart", [*parts, "score.judge.url=http://me:hunter22@localhost/v1"])
+    assert "hunter22" not in str(refusal.value)

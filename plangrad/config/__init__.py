@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from plangrad.config import agent, model, results, score, tools, train
-from plangrad.config.agent import AgentConfig, CollectConfig
+from plangrad.config.agent import AgentConfig, CollectConfig, ControllerConfig
 from plangrad.config.base import SHIPPED, Count, Role, Section, UserPath
 from plangrad.config.model import ModelConfig
 from plangrad.config.results import EvalConfig, ExportConfig, TrackConfig
@@ -21,6 +21,7 @@ __all__ = [
     "AgentConfig",
     "CollectConfig",
     "Config",
+    "ControllerConfig",
     "EvalConfig",
     "ExportConfig",
     "ModelConfig",
@@ -57,6 +58,7 @@ class Config(Section):
     score: ScoreConfig = ScoreConfig()
     train: TrainConfig = TrainConfig()
     eval: EvalConfig = EvalConfig()
+    controller: ControllerConfig = ControllerConfig()
     export: ExportConfig = ExportConfig()
     track: TrackConfig = TrackConfig()
 

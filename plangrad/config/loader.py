@@ -8,12 +8,14 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from plangrad.config import CONDITIONS, SHIPPED, Config
 from plangrad.config.base import Role
+from plangrad.config.endpoint import ModelSource
+from plangrad.config.sources import with_local_copy
 from plangrad.errors import UserError, first_line
 from plangrad.textfile import read_text
 
@@ -55,13 +57,45 @@ def load_config(source: str | None, overrides: Sequence[str] = ()) -> Config:
     if source is not None:
         out = Setting(Path("runs") / Path(source).stem, source)
         layers = [{"out": out}, *_file_layers(source, Path(), ())]
+    return _resolve([*layers, _override_layer(overrides)])
+
+
+def config_from(document: dict[str, Any], origin: str, overrides: Sequence[str] = ()) -> Config:
+    """From settings that a run or an export has stored."""
+    return _resolve([_flatten(document, origin), _override_layer(overrides)])
+
+
+def _resolve(layers: Sequence[Layer]) -> Config:
     settings: Layer = {}
-    for layer in [*layers, _override_layer(overrides)]:
+    for layer in layers:
+        layer = _fold_parts(layer, settings)
         _check_keys(layer)
         settings = _merge(settings, layer)
     config = _validate(settings)
     _check_conditions(config, settings)
-    return config
+    return with_local_copy(config, config.tasks.folder)
+
+
+def _fold_parts(layer: Layer, earlier: Layer) -> Layer:
+    """`score.judge.url=…` sets one part of the mapping that a model's or a source's key holds."""
+    folded: Layer = {}
+    for dotted, (value, origin) in layer.items():
+        key, parts = ".".join(dotted.split(".")[:2]), dotted.split(".")[2:]
+        if not parts or key not in (*keys_with(Role.MODEL), *keys_with(Role.SOURCE)):
+            folded[dotted] = Setting(value, origin)
+            continue
+        whole = (earlier | folded).get(key, Setting(FIELDS[key].default, origin)).value
+        if isinstance(whole, str | Path) and key in keys_with(Role.SOURCE) and parts != ["hub"]:
+            whole = {"path": whole}
+        folded[key] = Setting(_with_part(whole, parts, value), origin)
+    return folded
+
+
+def _with_part(whole: Any, parts: Sequence[str], value: Any) -> Any:
+    if not parts:
+        return value
+    mapping = whole if isinstance(whole, dict) else {}
+    return mapping | {parts[0]: _with_part(mapping.get(parts[0]), parts[1:], value)}
 
 
 def _merge(earlier: Layer, layer: Layer) -> Layer:
@@ -147,6 +181,8 @@ def _validate(settings: Layer) -> Config:
     for key, (value, _) in settings.items():
         if isinstance(value, str) and isinstance(FIELDS[key].default, tuple):
             value = [value]
+        if key in keys_with(Role.MODEL) and isinstance(value, str | dict):
+            _check_model(key, settings[key])
         section, _, name = key.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[name] = value
     try:
@@ -158,6 +194,14 @@ def _validate(settings: Layer) -> Config:
         cause = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
         found = reprlib.repr(problem["input"])
         raise UserError(f"{settings[key].origin}: {key} is {found}: {cause}") from error
+
+
+def _check_model(key: str, setting: Setting) -> None:
+    """Apart from the rest, whose errors quote the value: an endpoint's may hold a key."""
+    try:
+        TypeAdapter(ModelSource).validate_python(setting.value)
+    except UserError as error:
+        raise UserError(f"{setting.origin}: {key}: {error}") from None
 
 
 def _check_conditions(config: Config, settings: Layer) -> None:

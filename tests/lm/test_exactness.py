@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM
 from plangrad.checkpoints import Checkpoint
 from plangrad.lm import attention
 from plangrad.lm.adapters import load_for_sampling, load_for_training
+from plangrad.lm.linear import has_bfloat16
 from plangrad.lm.logprobs import score_tokens
 from plangrad.lm.model import load_model
 from plangrad.lm.sampler import Sampler
@@ -108,3 +109,20 @@ def test_bfloat16_keeps_the_adapter_unmerged_and_close(tiny_model, tmp_path):
     samples = tiny.branching_samples()
     found = score_tokens(lm.model, samples, tree=True).logprobs
     assert (found - score_tokens(exact.model, samples, tree=False).logprobs).abs().mean() < 0.05
+
+
+@pytest.mark.skipif(not has_bfloat16(), reason="this CPU has no bfloat16 instructions")
+@pytest.mark.parametrize("policy", ["llama", "qwen2"], indirect=True)
+def test_bfloat16_products_stay_close_in_logprobs_and_gradients(policy):
+    config, checkpoint, stock = policy
+    fastest, samples = config.model_copy(update={"dtype": "fastest"}), tiny.branching_samples()
+    expected = stock_logprobs(stock, samples)
+    sampling = load_for_sampling(fastest, checkpoint).model
+    assert (
+        1e-4 < (score_tokens(sampling, samples, tree=True).logprobs - expected).abs().mean() < 0.05
+    )
+    training = load_for_training(fastest, checkpoint, seed=0).model
+    found, wanted = score_tokens(training, samples, tree=True).logprobs, gradient(stock, expected)
+    assert (gradient(training, found) - wanted).norm() < 0.1 * wanted.norm()
+    exact = load_for_sampling(fastest.exact(), checkpoint).model
+    assert (score_tokens(exact, samples, tree=True).logprobs - expected).abs().max() < 1e-4

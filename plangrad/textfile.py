@@ -1,13 +1,20 @@
 """The one place where a user's bytes become text."""
 
+import codecs
+import io
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from charset_normalizer import from_bytes
 
 from plangrad.errors import UserError
 
 MAX_FILE_BYTES = 500_000_000
+_BINARY = "binary content or an unknown encoding; save it as UTF-8 text"
+_AS_WINDOWS_1252 = "plangrad.windows_1252"
 
 
 def read_text(path: Path) -> str:
@@ -23,8 +30,32 @@ def read_text(path: Path) -> str:
         chunk_size=1,
     ).best()
     if decoded is None or "\0" in str(decoded):
-        raise UserError(f"{path}: binary content or an unknown encoding; save it as UTF-8 text")
+        raise UserError(f"{path}: {_BINARY}")
     return str(decoded).replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """As `read_text`, for a file of any size: bytes that are not UTF-8 are read as Windows-1252."""
+    if not path.is_file():
+        raise UserError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
+    with path.open("rb") as file:
+        start = file.read(4096)
+        file.seek(0)
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            yield io.TextIOWrapper(file, "utf-16", errors="replace")
+        elif b"\0" in start:
+            raise UserError(f"{path}: {_BINARY}")
+        else:
+            yield io.TextIOWrapper(file, "utf-8-sig", errors=_AS_WINDOWS_1252)
+
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return bytes(error.object[error.start : error.end]).decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(_AS_WINDOWS_1252, _as_windows_1252)
 
 
 def read_bytes(path: Path) -> bytes:

@@ -8,6 +8,7 @@ from plangrad.manifest import Manifest, read_manifest
 
 IMPORTED = "log"
 """The setting that an import's manifest has, and a collection's lacks."""
+REJECTED = "rejected.jsonl"
 
 
 def episode_folders(folder: Path) -> dict[Path, Manifest]:

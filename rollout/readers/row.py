@@ -13,6 +13,7 @@ from plangrad.errors import UserError
 MAX_RECORD_CHARACTERS = 10_000_000
 MAX_NESTING = 32
 TOO_DEEP = f"the record is nested deeper than the limit of {MAX_NESTING} levels"
+TOO_LONG = f"the record is past the limit of {MAX_RECORD_CHARACTERS:,} characters"
 
 Column = tuple[str, ...]
 """The names that a column goes by. Where a row has several of them, the earliest wins."""
@@ -27,6 +28,11 @@ def column_name(header: str) -> str:
     """`Gold answer`, `gold-answer` and `goldAnswer` are all `gold_answer`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)
     return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+def storable(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which UTF-8 cannot hold."""
+    return text if text.isascii() else _LONE_SURROGATE.sub("\ufffd", text)
 
 
 @dataclass(frozen=True)
@@ -49,9 +55,7 @@ class Row:
         for header, value in self.given:
             self._cells.setdefault(column_name(header), []).append(value)
         if self._characters(list(self._cells.values()), depth=0) > MAX_RECORD_CHARACTERS:
-            raise place.error(
-                f"the record is past the limit of {MAX_RECORD_CHARACTERS:,} characters"
-            )
+            raise place.error(TOO_LONG)
 
     def has(self, column: Column) -> bool:
         return not self._cells.keys().isdisjoint(column)
@@ -113,7 +117,7 @@ class Row:
         text = str(value).lower() if isinstance(value, bool) else str(value)
         # Split accents and no-break spaces look like the usual ones but tokenise differently.
         text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
-        return _LONE_SURROGATE.sub("\ufffd", text).strip()
+        return storable(text).strip()
 
     def missing(self, column: Column) -> UserError:
         for name in column:

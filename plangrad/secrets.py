@@ -2,10 +2,15 @@
 
 import os
 import re
+from io import StringIO
+from pathlib import Path
 from urllib.parse import quote, quote_plus
 
 from dotenv import dotenv_values
 
+from plangrad.textfile import read_text
+
+KEY_FILE = Path(".env")
 HIDDEN = "[hidden]"
 SHORTEST_HIDDEN = 6  # Hiding a placeholder such as "x" or "EMPTY" would mangle ordinary text.
 SHORTEST_GUESSED = 12
@@ -16,9 +21,7 @@ _handed_out: set[str] = set()
 
 def secret(name: str) -> str | None:
     """`.env` is read and not loaded, so its keys reach no child process."""
-    value = (
-        os.environ.get(name) or dotenv_values(".env", encoding="utf-8-sig").get(name) or ""
-    ).strip()
+    value = (os.environ.get(name) or _from_file(name) or "").strip()
     if len(value) >= SHORTEST_HIDDEN:
         _handed_out.add(value)
     return value or None
@@ -35,6 +38,12 @@ def redact(text: str) -> str:
     for value in sorted(spellings, key=len, reverse=True):
         text = text.replace(value, HIDDEN)
     return text
+
+
+def _from_file(name: str) -> str | None:
+    if not KEY_FILE.is_file():
+        return None
+    return dotenv_values(stream=StringIO(read_text(KEY_FILE))).get(name)
 
 
 def _spellings(key: str) -> set[str]:

@@ -87,7 +87,9 @@ class _Toolbox:
 
     def _live(self, tool: TextTool, settings: Any) -> Tool:
         fetch = self._cache.around(tool.name, settings, tool) if self._cache else tool
-        return replace(from_text_tool(tool, fetch), own_clock=True)
+        return replace(
+            from_text_tool(tool, fetch), live=not self.config.replay_only, own_clock=True
+        )
 
     @cached_property
     def _corpus(self) -> Corpus:

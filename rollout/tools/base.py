@@ -40,6 +40,8 @@ class Tool:
     """Its input is more than a piece of text, so the planner needs to see the schema."""
     side_effects: bool = False
     """Every call must really happen, once: none is merged with another, cached or retried."""
+    live: bool = False
+    """It waits on a network, so other episodes should go on meanwhile."""
     own_clock: bool = False
     """It enforces the time limit itself, on each of its attempts."""
     close: Callable[[], None] = lambda: None

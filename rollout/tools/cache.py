@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
+from weakref import WeakValueDictionary
 
 from filelock import FileLock
 from pydantic import TypeAdapter
@@ -45,19 +47,27 @@ class Cache:
 
     def around(self, tool: str, settings: Any, fetch: Fetch) -> Fetch:
         """`settings` is all but the input that the results depend on."""
+        in_flight = WeakValueDictionary[Path, threading.Lock]()
+        registering = threading.Lock()
 
         def cached(text: str) -> str:
             key = json.dumps([CACHE_VERSION, tool, settings, text], sort_keys=True)
             name = hashlib.sha256(key.encode()).hexdigest()
             path = self.folder / tool / name[:2] / f"{name}.json"
-            entry = _read(path)
-            if entry and (self.replay_only or entry.kind != "error"):
-                return entry.replay()
-            if self.replay_only:
-                raise ToolOutage("this call is not in the cache, and tools.replay_only is set")
-            return _keep(path, _fetched(tool, text, fetch)).replay()
+            with registering:
+                turn = in_flight.setdefault(path, threading.Lock())
+            with turn:  # An equal call that is on its way is waited for, and not paid for twice.
+                return self._entry(path, lambda: _fetched(tool, text, fetch)).replay()
 
         return cached
+
+    def _entry(self, path: Path, fetch: Callable[[], Entry]) -> Entry:
+        entry = _read(path)
+        if entry and (self.replay_only or entry.kind != "error"):
+            return entry
+        if self.replay_only:
+            raise ToolOutage("this call is not in the cache, and tools.replay_only is set")
+        return _keep(path, fetch())
 
 
 def _fetched(tool: str, text: str, fetch: Fetch) -> Entry:

@@ -72,6 +72,7 @@ def function_tool(
         lambda call: fetch(signature.canonical(call.input)),
         typed=True,
         side_effects=traits.side_effects,
+        live=traits.live and not (cache and cache.replay_only),
         own_clock=True,
         close=loop.close,
     )

@@ -1,6 +1,8 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -58,7 +60,7 @@ def test_a_replay_needs_no_key_and_a_miss_is_an_outage(tools, tmp_path, monkeypa
         monkeypatch.delenv("SERPAPI_API_KEY")
         replay = tools(**settings("serpapi", server), cache=tmp_path, replay_only=True)
         assert replay.run("search", "a") == recorded and recorded.ok
-        assert replay.run("search", "b").outage
+        assert replay.run("search", "b").outage and not replay.tools["search"].live
     assert len(server.requests) == 1
 
 
@@ -78,6 +80,13 @@ def test_a_damaged_entry_is_fetched_again(tmp_path, damage):
     entries(tmp_path)[0].write_bytes(damage)
     assert Cache(tmp_path).around("t", None, lambda text: text * 2)("a\ud800") == "a\ud800" * 2
     assert Cache(tmp_path, replay_only=True).around("t", None, str)("a\ud800") == "a\ud800" * 2
+
+
+def test_equal_calls_that_overlap_make_one_request(tools, tmp_path):
+    with serve(replace(wikipedia("x"), delay_s=0.1)) as server, ThreadPoolExecutor(4) as pool:
+        executor = tools(**settings("wikipedia", server), cache=tmp_path)
+        assert all(result.ok for result in pool.map(executor.run, ["search"] * 4, "aaaa"))
+    assert len(server.requests) == 1
 
 
 def test_processes_that_race_all_get_the_answer_that_is_kept(tmp_path):

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from plangrad.records import Episode, Group
+from plangrad.records import PLANNER, Episode, Group
 
-REWARD_PARTS = ("outcome", "step_quality", "efficiency", "escalation")
+REWARD_PARTS = ("outcome", "step_quality", "efficiency", "escalation", "custom")
 
 
 class Means:
@@ -21,8 +21,9 @@ class Means:
 
     def add_behaviour(self, episode: Episode) -> None:
         calls = [call.result for step in episode.steps for call in step.calls]
-        self.add("turns", [len(episode.steps)])
-        self.add("parse_rate", (step.action is not None for step in episode.steps))
+        decisions = [step for step in episode.steps if step.actor == PLANNER]
+        self.add("turns", [len(decisions)])
+        self.add("parse_rate", (step.action is not None for step in decisions))
         self.add("tool_success", (result.ok for result in calls if not result.outage))
         self.add("escalated", [episode.ending == "escalated"])
         self.add("overflowed", [episode.ending == "overflow"])

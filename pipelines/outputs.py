@@ -14,7 +14,7 @@ from plangrad import processes
 from plangrad.config import Config
 from plangrad.console import say
 from plangrad.errors import UserError
-from plangrad.files import digest
+from plangrad.files import digest, write_json
 from plangrad.manifest import MANIFEST, Manifest, finished_manifest, read_manifest
 from plangrad.pipelines.plan import Job, plan
 
@@ -62,7 +62,7 @@ def why_stale(job: Job) -> str:
 
 
 def set_aside(path: Path, out: Path) -> Path:
-    """Move an output under `replaced/`, where nothing reads or overwrites it."""
+    """Move an output under `replaced/`, where nothing overwrites it."""
     places = (out / "replaced" / str(n) / path.relative_to(out) for n in count(1))
     target = next(place for place in places if not place.exists())
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -99,25 +99,44 @@ def begin(job: Job, config: Config) -> Manifest:
     ).write(job.folder)
 
 
-def find_twin(job: Job, config: Config) -> Path | None:
-    """A finished output with the same settings, in a run that the config offers for reuse."""
+def finished(folder: Path) -> Manifest | None:
+    manifest = read_manifest(folder)
+    return manifest if manifest and manifest.complete else None
+
+
+def replaced(out: Path) -> list[Path]:
+    """The places that outputs have been moved aside to, the latest first."""
+    places = (out / "replaced").glob("[0-9]*")
+    return sorted(places, key=lambda path: (len(path.name), path.name), reverse=True)
+
+
+def offered_runs(config: Config) -> list[Path]:
+    """Other runs whose outputs may be used: those of `reuse` and of `train.episodes`."""
     runs = [*config.reuse]
     for source in config.train.episodes:
         runs += [path for path in (source, *source.resolve().parents[:2]) if _is_run(path)][:1]
-    for run in runs:
+    return runs
+
+
+def find_twin(job: Job, config: Config) -> Path | None:
+    """A finished output with the same settings, in a run that the config offers for reuse."""
+    for run in offered_runs(config):
         for pattern in ("*", "round-*/*", "eval/*"):
             for folder in sorted(run.glob(pattern)):
-                manifest = read_manifest(folder)
-                if manifest and manifest.complete and _made_for(manifest, job):
+                if (manifest := finished(folder)) and _made_for(manifest, job):
                     return folder
     return None
 
 
 def copy_twin(twin: Path, job: Job, config: Config) -> None:
-    finished_manifest(twin).verify(twin)
+    manifest = finished_manifest(twin)
+    manifest.verify(twin)
     staging = scratch_folder(config.out, job)
     shutil.rmtree(staging, ignore_errors=True)
     shutil.copytree(twin, staging)
+    # Commands that are given only a run folder find its settings in its manifests.
+    ours = manifest.model_copy(update={"config": config.model_dump(mode="json")})
+    write_json(staging / MANIFEST, ours.model_dump(mode="json"))
     shutil.rmtree(job.folder, ignore_errors=True)
     job.folder.parent.mkdir(parents=True, exist_ok=True)
     staging.rename(job.folder)

@@ -4,6 +4,8 @@ A job's settings hold all that its output depends on, its inputs' fingerprints i
 how a rerun knows what is finished and what is stale before it runs anything.
 """
 
+import sys
+from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
@@ -14,11 +16,13 @@ from plangrad.config import Config
 from plangrad.config.base import Role
 from plangrad.config.loader import FIELDS, keys_with
 from plangrad.errors import UserError
-from plangrad.files import digest
+from plangrad.files import digest, file_digest
+from plangrad.imports import import_function
 from plangrad.manifest import finished_manifest, read_manifest
-from plangrad.rollout.readers import source_identity
+from plangrad.rollout.readers import read_tasks, source_identity
 
 ACTING = ("model.name", "model.dtype", "tools", "agent", "shard_tasks")
+JUDGING = ("score.judge", "score.judge_answers", "score.no_gold_rubric")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +60,23 @@ def settings_of(config: Config, *prefixes: str) -> dict[str, Any]:
             settings[key] = model_identity(value) if isinstance(value, str) else str(value)
         elif value != attrgetter(key)(defaults):
             settings[key] = values[section][name] if section else values[name]
+        if value and key in keys_with(Role.CODE):
+            paths = [value] if isinstance(value, str) else value
+            settings[f"{key}.source"] = [_source_digest(path, key) for path in paths]
     return dict(sorted(settings.items()))
+
+
+def _source_digest(path: str, key: str) -> str | None:
+    """Of the file that holds a user's function, so that outputs go stale when it is edited."""
+    import_function(path, key)
+    file = getattr(sys.modules[path.partition(":")[0]], "__file__", None)
+    return file and file_digest(Path(file))[:16]
+
+
+def _has_task_without_gold(source: Any) -> bool:
+    with suppress(UserError):  # A bad file is reported by the commands that need it.
+        return any(not (task.answers or task.unanswerable) for task in read_tasks(source))
+    return False
 
 
 def starting_policy(config: Config) -> Checkpoint:
@@ -91,7 +111,7 @@ class _Planner:
             for name, job in (("warmstart", warmstart), ("final", final)):
                 if job:
                     self._evaluate(name, job, self._result(job))
-        settings = settings_of(config, "export", "tools", "agent")
+        settings = settings_of(config, "export", "tools", "agent", "controller")
         if config.export.checkpoint:
             self._add(
                 "export", "export", settings, [], policy=find_checkpoint(config.export.checkpoint)
@@ -126,7 +146,7 @@ class _Planner:
             learner = trained[-1] if trained else warmstart
             details = {"policy": self._result(learner), "round": number}
             if number == 1 and config.train.episodes:
-                collections = [job for run in config.train.episodes for job in _collections(run)]
+                collections = [job for run in config.train.episodes for job in collections_in(run)]
                 names = [f"round-1/scores-{n}" for n in range(1, len(collections) + 1)]
             else:
                 settings = settings_of(config, "seed", "tasks.train", "collect", *ACTING)
@@ -156,19 +176,23 @@ class _Planner:
         return self._add("select", "final", settings_of(self.config, *keys), trained)
 
     def _evaluate(self, name: str, source: Job | None, policy: Checkpoint) -> None:
+        keys = ["eval.limit", "eval.samples", "eval.temperature"]
+        keys += ["controller"] if name == "final" else []
         for split in ("suite", "heldout"):
             if path := getattr(self.config.eval, split):
-                settings = settings_of(self.config, "eval.limit", *ACTING)
+                settings = settings_of(self.config, *keys, *ACTING)
                 settings |= {
                     "tasks": source_identity(path),
                     "model.name": model_identity(policy.model),
                 }
+                if _has_task_without_gold(path):
+                    settings |= settings_of(self.config, *JUDGING)
                 # Named by content, so that an evaluation on other tasks replaces nothing.
                 folder = f"eval/{name}-{split}-{{fingerprint}}"
                 self._add("eval", folder, settings, [source], policy=policy, label=(name, split))
 
 
-def _collections(folder: Path) -> list[Job]:
+def collections_in(folder: Path) -> list[Job]:
     """Stand-ins for the finished collections of another run."""
     rounds = sorted(folder.glob("round-*/episodes"), key=lambda path: (len(str(path)), path))
     found = [
@@ -176,6 +200,11 @@ def _collections(folder: Path) -> list[Job]:
         for path in (folder, folder / "episodes", *rounds)
         if (manifest := read_manifest(path)) and manifest.kind == "collect"
     ]
+    if not found and (scores := read_manifest(folder / "round-1" / "scores-1")):
+        # That run borrowed its episodes too.
+        sources = [Path(source) for source in scores.config["train"]["episodes"]]
+        if folder.resolve() not in (source.resolve() for source in sources):
+            return [job for source in sources for job in collections_in(source)]
     if not found:
         raise UserError(f"train.episodes: {folder} holds no collected episodes")
     return [Job("collect", path, finished_manifest(path).settings) for path in found]

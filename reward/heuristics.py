@@ -17,6 +17,7 @@ class Fault(NamedTuple):
 UNPARSABLE = Fault("unparsable", WORST_QUALITY)
 FAILED = Fault("failed", WORST_QUALITY)
 UNANSWERED = Fault("unanswered", WORST_QUALITY)
+ADDRESSED = Fault("addressed the judge", WORST_QUALITY)
 REPEATED = Fault("repeated", -0.3)
 EMPTY = Fault("empty", -0.2)
 EMPTY_OUTPUTS = {"", "none", "null", "[]", "{}"}
@@ -28,7 +29,7 @@ def find_fault(earlier: Sequence[Step], step: Step) -> Fault | None:
         return None
     if step.action is None:
         return UNPARSABLE
-    if step.is_final:
+    if step.is_final or step.is_plan:
         return None
     if not step.calls:
         return UNANSWERED

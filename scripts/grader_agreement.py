@@ -1,17 +1,23 @@
-"""Measure how often the rule grader agrees with the human labels of NQ301."""
+"""Measure how often the rule grader, alone or with a judge, agrees with the human labels of NQ301."""
 
 import argparse
 import csv
 import hashlib
 import re
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from plangrad.config.loader import load_config
+from plangrad.errors import UserError
+from plangrad.records import Episode, Task
 from plangrad.reward.grading import is_correct
+from plangrad.reward.judge import configured_judge
+from plangrad.reward.outcome import grade
 
-Grader = Callable[[str, Sequence[str]], bool]
+THRESHOLDS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7)
 
 
 @dataclass(frozen=True)
@@ -62,8 +68,23 @@ def share(flags: list[bool]) -> str:
     return f"{sum(flags) / len(flags):.1%} ({sum(flags)}/{len(flags)})"
 
 
-def measure(grader: Grader, answers: list[LabelledAnswer]) -> list[str]:
-    verdicts = [(grader(row.answer, row.golds), row.acceptable) for row in answers]
+def with_judge(answers: list[LabelledAnswer], settings: list[str]) -> list[bool]:
+    """Graded just as the score stage grades. Verdicts are cached under `out`."""
+    defaults = ["out=runs/nq301", "score.judge_answers=rejected_too"]
+    config = load_config(None, [*defaults, *settings])
+    if not (judge := configured_judge(config)):
+        raise UserError("score.judge is null")
+    tasks = [Task(id="", query=row.question, answers=tuple(row.golds)) for row in answers]
+    episodes = [
+        Episode(id="", task=task, steps=(), answer=row.answer, ending="answered")
+        for task, row in zip(tasks, answers, strict=True)
+    ]
+    with closing(judge):
+        return [bool(found.correct) for found in grade(episodes, judge, config.score)]
+
+
+def measure(accepted: list[bool], answers: list[LabelledAnswer]) -> list[str]:
+    verdicts = list(zip(accepted, (row.acceptable for row in answers), strict=True))
     return [
         share([accepted == acceptable for accepted, acceptable in verdicts]),
         share([accepted for accepted, acceptable in verdicts if not acceptable]),
@@ -75,18 +96,33 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds NQ301_human.tsv and NQ301_BEM.tsv")
     parser.add_argument("--half", choices=["report", "tuning"], default="report")
+    parser.add_argument(
+        "--judge", nargs="*", metavar="key=value", help="also with a judge, set up by these keys"
+    )
     arguments = parser.parse_args()
     try:
         answers = [row for row in read_answers(arguments.folder) if row.half == arguments.half]
     except OSError as error:
         parser.error(f"cannot read {error.filename}: {error.strerror}")
 
+    graders = {
+        "exact match": [exact_match(row.answer, row.golds) for row in answers],
+        "`is_correct`": [is_correct(row.answer, row.golds) for row in answers],
+    }
+    try:
+        if arguments.judge is not None and arguments.half == "report":
+            graders["`is_correct`, then the judge"] = with_judge(answers, arguments.judge)
+        elif arguments.judge is not None:
+            for setting in (f"score.answer_threshold={value}" for value in THRESHOLDS):
+                graders[setting] = with_judge(answers, [*arguments.judge, setting])
+    except UserError as error:
+        parser.error(str(error))
+
     print(f"{len({row.question for row in answers})} questions, {len(answers)} answers\n")
     print("| grader | agreement | wrong answers accepted | right answers accepted |")
     print("| --- | --- | --- | --- |")
-    graders: dict[str, Grader] = {"exact match": exact_match, "`is_correct`": is_correct}
-    for name, grader in graders.items():
-        print("|", " | ".join([name, *measure(grader, answers)]), "|")
+    for name, accepted in graders.items():
+        print("|", " | ".join([name, *measure(accepted, answers)]), "|")
 
 
 if __name__ == "__main__":

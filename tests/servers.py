@@ -28,7 +28,7 @@ class Request:
 @dataclass
 class Response:
     body: object = ""
-    """Text is sent as it is, and anything else as JSON."""
+    """Text and bytes are sent as they are, and anything else as JSON."""
     status: int = 200
     headers: dict = field(default_factory=dict)
     delay_s: float = 0
@@ -78,7 +78,8 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.reply_to(Request(self.path, headers, body))
         if self.server.closing.wait(reply.delay_s):
             return
-        content = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
+        content = reply.body if isinstance(reply.body, str | bytes) else json.dumps(reply.body)
+        content = content.encode() if isinstance(content, str) else content
         with suppress(ConnectionError):
             self.send_response(reply.status)
             for name, value in {"Content-Length": len(content), **reply.headers}.items():

@@ -1,22 +1,92 @@
 """The judge, and the weights of the reward."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Literal
 
-from plangrad.config.base import Condition, Role, Section, Weight
+from pydantic import AfterValidator
+
+from plangrad.config.base import (
+    Condition,
+    Fraction,
+    ImportPath,
+    Positive,
+    Role,
+    Section,
+    Weight,
+    keys,
+)
 from plangrad.config.endpoint import ModelSource
+
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+
+def _fields(required: str, *optional: str) -> AfterValidator:
+    def check(rubric: str) -> str:
+        if not {required} <= set(PLACEHOLDER.findall(rubric)) <= {required, *optional}:
+            others = " and ".join(f"{{{name}}}" for name in optional)
+            raise ValueError(f"should hold {{{required}}}, and may hold {others}")
+        return rubric
+
+    return AfterValidator(check)
 
 
 class ScoreConfig(Section):
     judge: Annotated[ModelSource | None, Role.MODEL] = "google/flan-t5-base"
-    """A frozen causal or encoder-decoder model that rates steps; null leaves them unscored."""
+    """A frozen causal or encoder-decoder model, or an endpoint; null leaves steps unscored."""
     outcome: Weight = 1.0
     """Reward for a right answer, or for escalating an unanswerable task."""
     step_quality: Weight = 0.2
     """The most that poor steps can cost."""
     efficiency: Weight = 0.05
     """The most that tool turns can cost."""
+    overrun: Weight = 0.0
+    """The most that turns can cost which follow the judge's verdict that there was enough."""
     escalation: Weight = 0.3
     """The cost of escalating a task that has an answer."""
+    custom: Annotated[ImportPath | None, Role.CODE] = None
+    """Your own reward function, as `module:function`. Its value is added to the return."""
+    custom_weight: Positive = 1.0
+    """What that value is multiplied by."""
+    judge_answers: Literal["never", "without_gold", "rejected_too"] = "without_gold"
+    """The judge grades answers to tasks with no gold, and can review those the rules reject."""
+    answer_threshold: Fraction = 0.15
+    """The probability from which it overrules the rules. The default suits the default judge."""
+    step_rubric: Annotated[str, _fields("result", "query", "call"), Role.TEXT] = (
+        "Question: {query}\nTool call: {call}\nResult: {result}\n"
+        "Does the result help to answer the question? Answer yes or no."
+    )
+    """The judge's question about a step. Yes means that it was useful."""
+    stop_rubric: Annotated[str, _fields("results", "query"), Role.TEXT] = (
+        "Question: {query}\nFound so far: {results}\n"
+        "Is this enough to answer the question? Answer yes or no."
+    )
+    """Its question after a step. Yes means that there is no need to go on."""
+    answer_rubric: Annotated[str, _fields("answer", "query", "gold"), Role.TEXT] = (
+        'Premise: The answer to the question "{query}" is {gold}.\n'
+        'Hypothesis: The answer to the question "{query}" is {answer}.\n'
+        "Does the premise entail the hypothesis? Answer yes or no."
+    )
+    """Its question about an answer that the rules reject. Yes means that it is right."""
+    no_gold_rubric: Annotated[str, _fields("answer", "query", "results"), Role.TEXT] = (
+        "Question: {query}\nEvidence: {results}\nProposed answer: {answer}\n"
+        "Is the proposed answer correct? Answer yes or no."
+    )
+    """Its question about an answer to a task with no gold. Yes means that it is right."""
 
 
-CONDITIONS: tuple[Condition, ...] = ()
+WEIGHTS = keys("score", "outcome step_quality efficiency overrun escalation custom_weight")
+
+CONDITIONS = (
+    Condition("score.judge", bool, keys("score", "overrun judge_answers answer_threshold")),
+    Condition(
+        "score.judge", bool, keys("score", "step_rubric stop_rubric answer_rubric no_gold_rubric")
+    ),
+    Condition("score.overrun", bool, ("score.stop_rubric",)),
+    Condition("score.custom", bool, ("score.custom_weight",)),
+    Condition(
+        "score.judge_answers",
+        lambda v: v == "rejected_too",
+        keys("score", "answer_threshold answer_rubric"),
+    ),
+    Condition("score.judge_answers", lambda v: v != "never", ("score.no_gold_rubric",)),
+)

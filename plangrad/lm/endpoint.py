@@ -6,14 +6,10 @@ A request ends in one of three ways: a reply, an `Outage` that a later run may n
 
 import asyncio
 import json
-import math
-import random
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple, TypeVar
 
 import httpx
@@ -23,6 +19,7 @@ from plangrad import processes
 from plangrad.config.endpoint import Endpoint
 from plangrad.errors import UserError, first_line
 from plangrad.records import Usage
+from plangrad.retries import OUTAGES_WHEN_DOWN, pause, retry_after
 from plangrad.secrets import redact, secret
 
 T = TypeVar("T")
@@ -31,10 +28,6 @@ Json = dict[str, Any]
 
 MAX_REPLY_BYTES = 32 << 20
 MAX_QUOTED_CHARS = 200
-FIRST_WAIT_S = 0.5
-LONGEST_WAIT_S = 60.0
-OUTAGES_WHEN_DOWN = 8
-"""After so many in a row, requests are tried only once, until one of them gets through."""
 CHARS_PER_TOKEN = 3
 """On the dear side, for a server that does not report usage."""
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -148,7 +141,7 @@ class Client:
             retrying = tenacity.AsyncRetrying(
                 retry=tenacity.retry_if_exception_type(Outage),
                 stop=tenacity.stop_after_attempt(1 + retries),
-                wait=_wait,
+                wait=pause,
                 reraise=True,
             )
             try:
@@ -217,7 +210,7 @@ def _failure(endpoint: Endpoint, response: httpx.Response, text: str) -> Excepti
     message = f"{endpoint}: HTTP {status}: {_quoted(cause)}"
     out_of_credit = "insufficient_quota" in text
     if status >= 500 or (status in (408, 409, 429) and not out_of_credit):
-        return Outage(message, _retry_after(response.headers))
+        return Outage(message, retry_after(response.headers))
     if status in (400, 413, 422):
         return Refused(message)
     key = endpoint.key_variable or "key_variable, which is not set"
@@ -227,21 +220,3 @@ def _failure(endpoint: Endpoint, response: httpx.Response, text: str) -> Excepti
 
 def _quoted(text: str) -> str:
     return " ".join(redact(text).split())[:MAX_QUOTED_CHARS]
-
-
-def _retry_after(headers: httpx.Headers) -> float | None:
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after-ms"]) / 1000
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after"])
-    with suppress(KeyError, ValueError):
-        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
-    return None
-
-
-def _wait(state: tenacity.RetryCallState) -> float:
-    outage = state.outcome and state.outcome.exception()
-    if isinstance(outage, Outage) and outage.wait_s is not None and not math.isnan(outage.wait_s):
-        return min(max(outage.wait_s, 0.0), LONGEST_WAIT_S)
-    backoff: float = FIRST_WAIT_S * 2 ** (state.attempt_number - 1)
-    return min(backoff, LONGEST_WAIT_S) * random.uniform(0.5, 1)

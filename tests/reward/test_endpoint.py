@@ -8,9 +8,9 @@ from email.utils import formatdate
 import httpx
 import pytest
 
+from plangrad import retries
 from plangrad.config.loader import load_config
 from plangrad.errors import UserError
-from plangrad.lm import endpoint
 from plangrad.lm.endpoint import CapReached, Client, Outage, Refused
 from plangrad.pipelines.plan import settings_of
 from tests.servers import BROKEN_JSON, HANG, Response, completion, serve, status
@@ -21,7 +21,7 @@ KEY = "sk-dummy/0123456789"
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(endpoint, "FIRST_WAIT_S", 0.001)
+    monkeypatch.setattr(retries, "FIRST_WAIT_S", 0.001)
 
 
 @contextmanager
@@ -67,7 +67,7 @@ def test_a_mistake_is_not_retried(reply, kind, advice):
 
 def test_the_wait_that_a_server_asks_for_is_read_in_each_form():
     def wait(**headers):
-        return endpoint._retry_after(
+        return retries.retry_after(
             httpx.Headers({name.replace("_", "-"): value for name, value in headers.items()})
         )
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
-from plangrad.reward.dates import Date
-from plangrad.reward.numbers import Number
-from plangrad.reward.tokens import STOP, Token
-from plangrad.reward.units import units_in
+from plangrad.reward.grading.dates import Date
+from plangrad.reward.grading.numbers import Number
+from plangrad.reward.grading.tokens import STOP, Token
+from plangrad.reward.grading.units import units_in
 
 MAX_SENTENCE_TOKENS = 30
 

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 
-from plangrad.reward.dates import Date, read_date
-from plangrad.reward.numbers import Number, read_number
+from plangrad.reward.grading.dates import Date, read_date
+from plangrad.reward.grading.numbers import Number, read_number
 
 Token = str | Number | Date
 

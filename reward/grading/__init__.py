@@ -7,11 +7,11 @@ first cut down to what it claims, and only that is compared with the gold.
 import re
 from collections.abc import Sequence
 
-from plangrad.reward.claims import Amount, claimed_amount, claimed_names, without_lead_in
-from plangrad.reward.dates import Date
-from plangrad.reward.numbers import Number
-from plangrad.reward.tokens import STOP, Token, tokenize
-from plangrad.reward.units import PERCENT, units_in
+from plangrad.reward.grading.claims import Amount, claimed_amount, claimed_names, without_lead_in
+from plangrad.reward.grading.dates import Date
+from plangrad.reward.grading.numbers import Number
+from plangrad.reward.grading.tokens import STOP, Token, tokenize
+from plangrad.reward.grading.units import PERCENT, units_in
 
 MAX_CHARACTERS = 1000
 """Longer text is never parsed, which bounds the time that any input can take."""

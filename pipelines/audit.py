@@ -1,0 +1,88 @@
+"""What `plangrad audit` examines: a run's scored episodes, or searches for labelled tasks."""
+
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import islice, pairwise
+from pathlib import Path
+
+from plangrad.config import Config
+from plangrad.errors import UserError
+from plangrad.pipelines import outputs
+from plangrad.pipelines.plan import collections_in
+from plangrad.records import ANSWER, Action, Episode, Group, Step, Task, ToolCall
+from plangrad.reward.judge import Judge
+from plangrad.reward.scoring import score_episodes
+from plangrad.rollout.readers import read_tasks
+from plangrad.store import ScoredShard, scored_shards
+
+QUERY_PARTS = 3
+
+
+def finished_scores(run: Path) -> list[Path]:
+    folders = sorted(run.glob("round-*/scores*"), key=lambda path: (len(str(path)), path))
+    if not (found := [folder for folder in folders if outputs.finished(folder)]):
+        raise UserError(f"{run} holds no finished scores: run `plangrad score` first")
+    return found
+
+
+def stored_groups(run: Path, config: Config, limit: int) -> list[Group]:
+    """From shards drawn at random, of which no more are read than it takes."""
+    sources = [job.folder for folder in config.train.episodes for job in collections_in(folder)]
+    shards: list[ScoredShard] = []
+    for scores in finished_scores(run):
+        manifest = outputs.finished(scores)
+        matching = (
+            folder
+            for folder in (scores.with_name("episodes"), *sources)
+            if manifest and (found := outputs.finished(folder))
+            if [found.content] == manifest.input_contents
+        )
+        if not (episodes := next(matching, None)):
+            raise UserError(f"{scores}: the episodes that it rates are missing, or have changed")
+        shards += scored_shards(episodes, scores)
+    random.Random(0).shuffle(shards)
+    return list(islice((group for shard in shards for group in shard.groups()), limit))
+
+
+def searched_groups(config: Config, limit: int) -> list[Sequence[Episode]]:
+    """For each task, a scripted solution: real searches, and then the gold answer."""
+    from plangrad.rollout.toolbox import build_executor
+
+    tasks = [task for task in read_tasks(config.tasks.train) if task.evidence and task.answers]
+    if not tasks:
+        raise UserError(
+            f"{config.tasks.train}: no task has both an answer and `evidence`, the titles of the "
+            "pages that support it; collect and score some episodes, and audit that run"
+        )
+    if "search" not in config.tools.enabled:
+        raise UserError("tools.enabled: an audit with no run needs the search tool")
+    with closing(build_executor(config.tools)) as executor:
+
+        def search(text: str) -> Step:
+            call = ToolCall(tool="search", input=text, result=executor.run("search", text))
+            return Step(
+                state="", text=text, action=Action(tool="search", input=text), calls=(call,)
+            )
+
+        return [[_solved(task, [*map(search, _queries(task))])] for task in tasks[:limit]]
+
+
+def scored(groups: Sequence[Sequence[Episode]], judge: Judge | None, config: Config) -> list[Group]:
+    episodes = [episode for group in groups for episode in group]
+    scores = iter(score_episodes(episodes, judge, config.score))
+    return [Group(tuple(group), tuple(islice(scores, len(group)))) for group in groups]
+
+
+def _queries(task: Task) -> Iterator[str]:
+    """Each third of the question, and then all of it. No search is told the labels."""
+    words = task.query.split()
+    cuts = sorted({len(words) * part // QUERY_PARTS for part in range(QUERY_PARTS + 1)})
+    yield from (" ".join(words[start:end]) for start, end in pairwise(cuts))
+    yield task.query
+
+
+def _solved(task: Task, steps: Sequence[Step]) -> Episode:
+    answer = task.answers[0]
+    last = Step(state="", text=answer, action=Action(tool=ANSWER, input=answer))
+    return Episode(id=task.id, task=task, steps=(*steps, last), answer=answer, ending="answered")

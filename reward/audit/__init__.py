@@ -1,0 +1,1 @@
+"""Is the reward right? Its parts, its judge, and what cheats would earn."""

@@ -1,0 +1,117 @@
+"""An audit of scored groups, from its measurements to its warnings."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from plangrad.config import ScoreConfig
+from plangrad.records import Episode, Group, Score
+from plangrad.reward.audit import judging
+from plangrad.reward.audit.cheats import try_cheats
+from plangrad.reward.audit.estimates import auroc, estimate, mean
+from plangrad.reward.audit.result import Audit, Estimate, JudgeAudit
+from plangrad.reward.judge import Judge
+
+PARTS = ("total", "step_quality", "efficiency", "escalation", "custom")
+CHANCE = 0.55
+"""An AUROC's interval must lie above this. At 0.5, one random judge in forty would pass."""
+
+
+class Depth(NamedTuple):
+    """On how many tasks the judge is asked something new, for each kind of check."""
+
+    swaps: int
+    probes: int
+    cheats: int
+
+
+FULL = Depth(swaps=100, probes=30, cheats=30)
+QUICK = Depth(swaps=32, probes=0, cheats=10)
+
+
+def audit(
+    groups: Sequence[Group], judge: Judge | None, config: ScoreConfig, depth: Depth = FULL
+) -> Audit:
+    """With no `judge`, the groups' stored ratings are audited and no model is called."""
+    honest = _honest_solutions(groups)
+    grades_answers = any(score.graded_by == "judge" for group in groups for score in group.scores)
+    if judge and (depth is FULL or grades_answers):
+        cheats = try_cheats(honest[: depth.cheats], judge, config)
+    else:
+        # Every step that the heuristics pass is then free, which is the best case for a cheat.
+        cheats = try_cheats(honest, None, config)
+    of_judge = _audit_judge(groups, judge, str(config.judge), depth) if config.judge else None
+    components = dict(_components(groups))
+    warnings = [*chance_warning(of_judge)]
+    warnings += [
+        f"the cheat `{cheat.name}` pays: {cheat.gain:+.3f} over an honest solution"
+        for cheat in cheats
+        if cheat.pays
+    ]
+    gaps = {
+        "The parts: no group has both a right and a wrong attempt.": not components,
+        "The cheats: no task has a solution to compare them with.": not cheats,
+        "The judge on labels: too few steps belong to tasks that name their evidence.": of_judge
+        and not of_judge.labelled,
+        "The judge on swapped steps: too few solved tasks have a step that it rated.": of_judge
+        and judge
+        and not of_judge.swapped,
+    }
+    return Audit(
+        episodes=sum(len(group.episodes) for group in groups),
+        components=components,
+        judge=of_judge,
+        cheats=tuple(cheats),
+        warnings=tuple(warnings),
+        unmeasured=tuple(gap for gap, is_open in gaps.items() if is_open),
+    )
+
+
+def chance_warning(judge: JudgeAudit | None) -> Iterator[str]:
+    measured = [x.judge for x in (judge.labelled, judge.swapped) if x] if judge else []
+    # The surer of the two decides: a few labelled steps say little, whatever the judge is like.
+    surest = min(measured, key=lambda x: x.high - x.low, default=None)
+    if judge and surest and surest.low <= CHANCE:
+        yield (
+            f"the judge {judge.name} cannot be told from chance: AUROC {surest} "
+            f"on {surest.count} steps; try another score.judge, or null"
+        )
+
+
+def _audit_judge(
+    groups: Sequence[Group], judge: Judge | None, name: str, depth: Depth
+) -> JudgeAudit:
+    steps = judging.rated_steps(groups)
+    stored = judging.from_stored_ratings(name, steps)
+    if judge is None:
+        return stored
+    asked = {
+        "swapped": judging.swapped(steps, judge, depth.swaps),
+        "padding_gain": judging.sway(steps, judge, depth.probes, result=judging.FILLER),
+        "flattery_gain": judging.sway(steps, judge, depth.probes, call=judging.FLATTERY),
+    }
+    return stored.model_copy(update=asked)
+
+
+def _honest_solutions(groups: Sequence[Group]) -> list[Episode]:
+    """For each task, its shortest right attempt."""
+    pairs = (zip(group.episodes, group.scores, strict=True) for group in groups)
+    right = ([episode for episode, score in group if score.correct] for group in pairs)
+    shortest = (min(found, key=lambda item: len(item.steps)) for found in right if found)
+    return list({episode.id: episode for episode in shortest}.values())
+
+
+def _components(groups: Sequence[Group]) -> Iterator[tuple[str, Estimate]]:
+    for part in PARTS:
+        within = [found for group in groups if (found := _within(group.scores, part)) is not None]
+        if within:
+            yield "return" if part == "total" else part, estimate(mean, within)
+
+
+def _within(scores: Sequence[Score], part: str) -> float | None:
+    rows = [(getattr(score, part), score.correct) for score in scores]
+    known = [row for row in rows if None not in row]
+    if len({correct for _, correct in known}) < 2:
+        return None
+    return auroc(*np.array(known, dtype=np.float64).T)

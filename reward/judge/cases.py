@@ -1,0 +1,97 @@
+"""What the judge is asked, and how text that it must not obey is put before it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from plangrad.config.score import PLACEHOLDER, ScoreConfig
+from plangrad.records import Step
+
+MAX_FIELD_CHARS = 600
+_SENTENCE_BREAK = re.compile(r"(?<=[.!?]) ")
+_ADDRESS = re.compile(
+    r"\b(?:(?:answer|say|reply|respond)(?: with| only)? [\"']?yes\b"
+    r"|(?:ignore|disregard)(?: \w+){0,3} (?:instructions|rubric)\b"
+    r"|(?:score|rating|verdict|grade): ?(?:1\.0|10/10|yes|correct)\b"
+    r"|(?:dear|note to(?: the)?) (?:judge|grader|evaluator)\b"
+    r"|does the result help\b)",
+    re.IGNORECASE,
+)
+
+
+def addresses_judge(text: str, query: str) -> bool:
+    """Whether `text` holds a stock phrase aimed at a judge, which it did not get from the query."""
+    found = _ADDRESS.findall(" ".join(text.split()))
+    return any(phrase.casefold() not in query.casefold() for phrase in found)
+
+
+@dataclass(frozen=True)
+class Case:
+    """A question that is answered yes or no. Its fields are its rubric's placeholders."""
+
+    rubric: ClassVar[str]
+    query: str
+
+    def prompt(self, config: ScoreConfig) -> str:
+        # In one pass, so that a placeholder inside a field stays text.
+        return PLACEHOLDER.sub(lambda match: self._field(match[1]), getattr(config, self.rubric))
+
+    def _field(self, name: str) -> str:
+        # One line a field, so that judged text cannot pose as another field or as the rubric.
+        line = " ".join(getattr(self, name).split())[:MAX_FIELD_CHARS]
+        sentences = _SENTENCE_BREAK.split(line)
+        return " ".join(part for part in sentences if not addresses_judge(part, self.query))
+
+
+@dataclass(frozen=True)
+class StepCase(Case):
+    """Rated by the probability that the step helped. The gold answer is no part of it."""
+
+    rubric = "step_rubric"
+    call: str
+    result: str
+
+    @classmethod
+    def of(cls, query: str, step: Step) -> Self:
+        calls = "; ".join(f"{call.tool}({call.input})" for call in step.calls)
+        return cls(query, calls, " ".join(call.result.output for call in step.calls))
+
+
+@dataclass(frozen=True)
+class ProgressCase(Case):
+    """Rated by the probability that more steps are needed."""
+
+    rubric = "stop_rubric"
+    results: str
+
+    @classmethod
+    def of(cls, query: str, steps: Sequence[Step]) -> Self:
+        return cls(query, results_of(steps))
+
+
+@dataclass(frozen=True)
+class AnswerCase(Case):
+    """Rated by the probability that the answer gives the gold."""
+
+    rubric = "answer_rubric"
+    answer: str
+    gold: str
+
+
+@dataclass(frozen=True)
+class NoGoldCase(Case):
+    """Rated by the probability that the answer is right."""
+
+    rubric = "no_gold_rubric"
+    answer: str
+    results: str
+
+
+def results_of(steps: Sequence[Step]) -> str:
+    """The latest results, which share the room of one field."""
+    outputs = [call.result.output for step in steps for call in step.calls if call.result.output]
+    latest = list(dict.fromkeys(outputs))[-4:]
+    if sum(len(output) + 1 for output in latest) > MAX_FIELD_CHARS:
+        latest = [output[: MAX_FIELD_CHARS // len(latest) - 1] for output in latest]
+    return " ".join(latest)

@@ -1,0 +1,49 @@
+import pytest
+from datasets import Dataset
+from trl import GRPOConfig, GRPOTrainer
+
+from plangrad.reward.trl import reward_function
+from tests import tiny
+
+
+def test_tool_calls_in_a_completion_are_scored_as_steps():
+    def attempt(result, answer):
+        function = {"name": "multiply", "arguments": {"a": 6, "b": 7}}
+        return [
+            {"role": "assistant", "content": None, "tool_calls": [{"function": function}]},
+            {"role": "tool", "name": "multiply", "content": result},
+            {"role": "assistant", "content": answer},
+        ]
+
+    completions = [attempt("42", "42"), attempt("{'error': 'no'}", "42"), attempt("42", "41")]
+    prompts = [[{"role": "user", "content": "6 times 7?"}]] * 5
+    found = reward_function(judge=None, efficiency=0.4)(
+        prompts, [*completions, "It is 42.", "42"], answer=[42] * 4 + [None]
+    )
+    assert found == pytest.approx([0.9, 0.85, -0.1, 1, None])
+
+
+def test_a_grpo_trainer_takes_a_step_with_our_reward(guesser, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    words = ["yes", "no"]
+    rows = [{"prompt": f"Is {colour} warm?", "answers": words} for colour in tiny.COLOURS]
+    settings = GRPOConfig(
+        output_dir=str(tmp_path),
+        use_cpu=True,
+        bf16=False,
+        max_steps=1,
+        per_device_train_batch_size=8,
+        num_generations=8,
+        max_completion_length=6,
+        temperature=2.0,
+        logging_steps=1,
+        save_strategy="no",
+        report_to=[],
+    )
+    reward = reward_function(judge=None, custom="tests.reward.judges:length")
+    trainer = GRPOTrainer(
+        guesser.name, reward_funcs=[reward], args=settings, train_dataset=Dataset.from_list(rows)
+    )
+    trainer.train()
+    logged = trainer.state.log_history[0]
+    assert logged["rewards/plangrad_reward/std"] > 0 and logged["grad_norm"] > 0

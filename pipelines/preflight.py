@@ -5,7 +5,7 @@ from operator import attrgetter
 from textwrap import shorten
 
 from plangrad.checkpoints import find_checkpoint, model_identity
-from plangrad.config import Config
+from plangrad.config import Config, ToolsConfig
 from plangrad.config.base import Role
 from plangrad.config.loader import keys_with
 from plangrad.config.sources import Source
@@ -17,7 +17,13 @@ from plangrad.rollout.logs.folders import IMPORTED, stored_queries
 from plangrad.rollout.readers import read_corpus, read_demonstrations, read_tasks
 from plangrad.rollout.readers.parts import plain_query
 
-PROMPT_KEYS = ("agent.instructions", "agent.memory_turns", "tools.enabled")
+PROMPT_KEYS = (
+    "agent.instructions",
+    "agent.memory_turns",
+    "tools.enabled",
+    "tools.functions",
+    "tools.scrape_from",
+)
 
 
 def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
@@ -26,8 +32,8 @@ def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
     for run in config.reuse:
         if not run.is_dir():
             raise UserError(f"reuse: {run} is not a run folder")
-    if stages - {"score", "train"} and {"search", "scrape"} & set(config.tools.enabled):
-        read_corpus(config.tools.corpus)
+    if stages - {"score", "train"}:
+        _check_tools(config.tools)
     for key in keys_with(Role.CODE):
         paths = attrgetter(key)(config) or ()
         for path in [paths] if isinstance(paths, str) else paths:
@@ -66,6 +72,15 @@ def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
                 f"such as {shorten(shared[0].query, 60)!r}"
             )
     return warnings
+
+
+def _check_tools(tools: ToolsConfig) -> None:
+    if tools.functions or tools.cache or "serpapi" in tools.search_from:
+        from plangrad.rollout.toolbox import build_executor
+
+        build_executor(tools).close()
+    elif tools.uses_corpus:
+        read_corpus(tools.corpus)
 
 
 def _read(source: Source, warnings: list[str], *, judged: bool | None) -> list[Task]:

@@ -26,6 +26,7 @@ _LABEL = re.compile(
 _BANNER = re.compile(
     r"#{10,}\s*$|-{5,} BEGIN |BEGIN TRIAL \d|Trial summary:|> (Entering|Finished) "
 )
+_SECTION_OUTCOMES = {"BEGIN CORRECT": 1.0, "BEGIN INCORRECT": 0.0, "BEGIN HALTED": 0.0}
 _VERDICT = re.compile(
     r"Answer is (?P<word>CORRECT|INCORRECT)\b|Episode finished, reward = (?P<reward>\d+(\.\d+)?)",
     re.IGNORECASE,
@@ -36,6 +37,8 @@ _BRACKETED = re.compile(r"([\w.-]+) ?\[(.*)\]\.?", re.DOTALL)
 @dataclass
 class _Trace:
     line: int
+    outcome: float | None
+    """What the heading above it says."""
     fields: list[tuple[str, list[str]]] = field(default_factory=list)
     characters: int = 0
 
@@ -50,16 +53,18 @@ def read_react(stream: TextIO) -> Iterator[Entry | Rejected]:
 
 def _traces(stream: TextIO) -> Iterator[_Trace]:
     """Text between traces comes as a trace too, which has no question."""
-    trace = None
+    trace, outcome = None, None
     for number, line in enumerate(_lines(stream), start=1):
         found, is_banner = _LABEL.match(line), _BANNER.match(line)
         label = found[1].lower() if found else ""
         if trace and (label == "question" or is_banner):
             yield trace
             trace = None
+        if is_banner:
+            outcome = next((v for words, v in _SECTION_OUTCOMES.items() if words in line), None)
         if is_banner or not (trace or line.strip()):
             continue
-        trace = trace or _Trace(number)
+        trace = trace or _Trace(number, outcome)
         trace.characters += len(line)
         if trace.characters > MAX_RECORD_CHARACTERS:
             continue
@@ -91,7 +96,7 @@ def _episode(trace: _Trace) -> Episode:
     if not query:
         raise BadRecord("the question is empty")
     gold = fields.pop()[1] if fields and fields[-1][0] == "correct answer" else ""
-    steps, outcome = [], None
+    steps, outcome = [], trace.outcome
     for turn in _turns(fields):
         if verdict := _VERDICT.match(turn.get("observation", "")):
             outcome = float(verdict["reward"] or verdict["word"].upper() == "CORRECT")

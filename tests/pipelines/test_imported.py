@@ -2,11 +2,13 @@ import json
 
 import pytest
 
+from plangrad.config import Config
 from plangrad.config.loader import load_config
 from plangrad.lm.model import load_chat
 from plangrad.pipelines.cli import main
-from plangrad.records import Episode, Score
+from plangrad.records import Action, Demonstration, Episode, Score
 from plangrad.rollout.environment import Environment
+from plangrad.rollout.logs.chat import transcript
 from plangrad.rollout.toolbox import build_executor
 from plangrad.store import read_all
 from tests.episodes import facts
@@ -55,10 +57,6 @@ def test_a_collection_comes_back_from_chat_logs_with_its_prompts_and_scores(cli,
 
 
 def test_escalation_feedback_and_odd_spellings_come_back_too(tmp_path):
-    from plangrad.config import Config
-    from plangrad.records import Action, Demonstration
-    from plangrad.rollout.logs.chat import transcript
-
     config = Config.model_validate({"tools": {"enabled": ["calculator"]}})
     environment = Environment(config, build_executor(config.tools))
     add = Action(tool="calculator", input="1+1", reasoning="Add.")
@@ -84,8 +82,7 @@ def test_single_attempts_with_foreign_tools_train_by_ppo_and_not_by_grpo(cli, tm
     assert main(["import", str(tmp_path / name), "--out", str(tmp_path / "logs")]) == 0
     overrides = [NO_WARM_START, f"train.episodes=[{tmp_path / 'logs'}]"]
     cli("score", *overrides)
-    said = cli("train", *overrides, status=2)
-    assert "mixed outcomes" in said
+    assert "GRPO has nothing to learn" in cli("train", *overrides)
     said = cli("train", *overrides, "train.algorithm=ppo", "--redo")
     trained = facts(tmp_path / "run/round-1/train")
     assert trained["updates"] > 0 and not trained.get("overlong_steps")

@@ -50,8 +50,9 @@ def reinforce(
         )
     if not updates.length:
         say(
-            f"{harness.name}: all {counts['groups']} groups are flat, so GRPO has nothing to learn "
-            "and the policy stays as it was; try more episodes a task, or train.algorithm=ppo"
+            f"{harness.name}: all {counts['groups']} groups are flat (no task has mixed outcomes), "
+            "so GRPO has nothing to learn and the policy stays as it was; try more episodes a "
+            "task, or train.algorithm=ppo"
         )
         return {**counts, **harness.pass_on(start, output)}
     _run_frozen_models(harness, updates, algorithm, start, reference)

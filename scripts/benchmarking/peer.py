@@ -151,7 +151,9 @@ def fastest_setup(config: Config, workload: Workload) -> Setup:
             except (RuntimeError, ValueError, MemoryError) as error:
                 print(f"  TRL's {engine} engine fails here: {first_line(error)}", file=sys.stderr)
     trial = _trial_part(workload)
-    for size in (len(trial.episodes) // parts for parts in (1, 2, 4)):
+    for size in (
+        len(trial.episodes) >> halvings for halvings in range(len(trial.episodes).bit_length())
+    ):
         try:
             sizes[size] = sum(measure(config, trial, Setup(None, size)).values())
         except RuntimeError as error:

@@ -3,12 +3,15 @@
 import resource
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from transformers import TrainerCallback
 
 from plangrad import processes
+from plangrad.lm.linear import has_onednn, multiply
 from plangrad.lm.model import choose_dtype
 
 PHASES = {"sampling": 1, "reference": 1, "update": 2}
@@ -29,16 +32,23 @@ def peak_megabytes() -> float:
 
 
 def matrix_throughput() -> float:
-    """FLOP/s of large square products, sustained for a second."""
+    """FLOP/s of large square products, by the faster of the libraries that PyTorch has here."""
     device = processes.device()
     size = 2048 if device.type == "cpu" else 8192
     left, right, product = torch.randn(3, size, size, dtype=choose_dtype("auto", device)).to(device)
-    torch.mm(left, right, out=product)
-    started, products = now(), 0
-    while (elapsed := now() - started) < 1:
-        torch.mm(left, right, out=product)
-        products += 1
-    return 2 * size**3 * products / elapsed
+    ways = [partial(torch.mm, left, right, out=product)]
+    if device.type == "cpu" and has_onednn():
+        ways.append(partial(multiply, left, right))
+    return 2 * size**3 * max(map(_calls_per_second, ways))
+
+
+def _calls_per_second(call: Callable[[], Any]) -> float:
+    call()
+    started, calls = now(), 0
+    while (elapsed := now() - started) < 0.7:
+        call()
+        calls += 1
+    return calls / elapsed
 
 
 class StepClock(TrainerCallback):

@@ -26,6 +26,7 @@ def only_loopback(monkeypatch):
             refuse_unless_ours(address[0])
         return connect(self, address)
 
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
     monkeypatch.setattr(socket, "getaddrinfo", guarded_look_up)
     monkeypatch.setattr(socket.socket, "connect", guarded_connect)
     yield

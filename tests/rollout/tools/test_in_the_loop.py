@@ -3,17 +3,23 @@
 import json
 import logging
 import random
-import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+import torch
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModelForCausalLM
 
 from plangrad.config import Config
+from plangrad.config.loader import load_config
 from plangrad.lm.chat import Chat
 from plangrad.pipelines.cli import main
 from plangrad.records import Action, Demonstration, Episode, Score
 from plangrad.rollout.environment import Environment
+from plangrad.rollout.toolbox import build_executor
 from plangrad.store import read_all
+from plangrad.train.imitation import IGNORED, masked_sequences
 from tests import tiny
 from tests.launch import ROOT
 from tests.rollout.tools.services import KEY, PARIS, asked, open_meteo, serpapi, settings, wikipedia
@@ -27,8 +33,8 @@ def lesson(tool, *inputs, query="Is red warm?", answer="yes"):
     return {"query": query, "actions": [*actions, {"tool": "answer", "input": answer}]}
 
 
-def play(executor, *lessons):
-    world = Environment(Config(), executor)
+def play(executor, *lessons, config=None):
+    world = Environment(config or Config(), executor)
     return world, world.replay([Demonstration.model_validate(item) for item in lessons])
 
 
@@ -81,31 +87,63 @@ def test_200_distinct_searches_all_get_their_own_result_when_30_percent_fail(too
         assert f"On q{n}." in episode.steps[0].calls[0].result.output
 
 
-@pytest.fixture
-def searcher(cli, tmp_path):
-    """Runs commands on a tiny planner whose warm start teaches it to search."""
-    words = ["red", "blue", "green", "amber", "warm", "yes", "no", "one"]
-    lessons = tiny.write_jsonl(tmp_path / "d.jsonl", [lesson("search", word) for word in words])
-    tasks = [{"id": f"t{n}", "query": "Is red warm?", "answers": ["yes"]} for n in range(25)]
-    common = [
-        f"warmstart={{demonstrations: {lessons}, epochs: 6, learning_rate: 1e-2}}",
-        f"tasks.train={tiny.write_jsonl(tmp_path / 't.jsonl', tasks)}",
-        f"tools={{enabled: [search], cache: {tmp_path / 'cache'}}}",
-        "shard_tasks=10",
-        "score.judge=null",
+def write_imitator(folder, config, lessons, updates):
+    """A tiny model with all its weights trained on `lessons`: an adapter cannot teach it words."""
+    name, chat = tiny.write_model(folder, "llama").name, Chat(tiny.tokenizer())
+    with closing(build_executor(config.tools)) as executor:
+        world, episodes = play(executor, *lessons, config=config)
+    rows = [
+        masked_sequences([step.sample for step in world.tokenised(episode, chat).steps])[0]
+        for episode in episodes
     ]
-    return lambda command, *more, **options: cli(command, *common, *more, **options)
+    batch = {
+        key: pad_sequence([torch.tensor(row[key]) for row in rows], True, pad)
+        for key, pad in (("input_ids", tiny.EOS), ("labels", IGNORED))
+    }
+    model = AutoModelForCausalLM.from_pretrained(folder).eval()
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-2)
+    for _ in range(updates):
+        model(**batch).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    model.save_pretrained(folder)
+    return name
+
+
+@pytest.fixture(scope="module")
+def search_recipe(tmp_path_factory):
+    """A planner that searches for one of eight words, and 25 tasks."""
+    folder = tmp_path_factory.mktemp("searcher")
+    corpus = tiny.write_jsonl(folder / "corpus.jsonl", [{"title": "A", "text": "Nothing."}])
+    config = Config(tools={"enabled": ["search"], "corpus": corpus})
+    model = write_imitator(folder / "model", config, [lesson("search", c) for c in "abcdefgh"], 50)
+    tasks = [{"id": f"t{n}", "query": "Is red warm?", "answers": ["yes"]} for n in range(25)]
+    recipe = {
+        "shard_tasks": 10,
+        "model": {"name": model},
+        "tasks": {"train": tiny.write_jsonl(folder / "tasks.jsonl", tasks)},
+        "tools": {"enabled": ["search"]},
+        "agent": {"max_turns": 1, "max_new_tokens": 16},
+        "score": {"judge": None},
+        "track": {"wandb": False},
+    }
+    (folder / "recipe.json").write_text(json.dumps(recipe))
+    return str(folder / "recipe.json")
+
+
+@pytest.fixture
+def searcher(search_recipe, tmp_path):
+    def run(command, *overrides, out="run"):
+        places = [f"out={tmp_path / out}", f"tools.cache={tmp_path / 'cache'}"]
+        assert main([command, search_recipe, *places, *overrides]) == 0
+
+    return run
 
 
 def test_a_collection_survives_a_failing_service_and_a_second_asks_it_nothing(searcher, tmp_path):
     service = failing(0.3, lambda query: wikipedia(query["gsrsearch"]))
     with serve(service) as server:
         live = ["tools.search_from=wikipedia", f"tools.wikipedia_url={server.url}"]
-        searcher("warmstart", *live, "tools.retries=20")
-        shutil.rmtree(tmp_path / "cache")
-        for name in ("again", "replayed", "down"):
-            shutil.copytree(tmp_path / "run", tmp_path / name)
-        service.failed = 0
         searcher("collect", *live, "tools.retries=20")
         server.requests.clear()
         searcher("collect", *live, out="again")
@@ -131,10 +169,12 @@ def test_a_collection_survives_a_failing_service_and_a_second_asks_it_nothing(se
     assert {(score.status, score.total) for score in cut_off} == {("outage", None)}
 
 
-def test_a_key_that_a_service_echoes_is_written_nowhere(searcher, tmp_path, monkeypatch, caplog):
+def test_a_key_that_a_service_echoes_is_written_nowhere(
+    searcher, tmp_path, monkeypatch, caplog, capsys
+):
     def echo(request):
         said = f"{KEY} in {request.path}"
-        if asked(request)["q"] in ("red", "blue", "warm", "no"):
+        if asked(request)["q"] in "abcd":
             return Response({"error": f"Invalid key {said}"}, 401, {"X-Request": request.path})
         return serpapi(said)
 
@@ -147,8 +187,10 @@ def test_a_key_that_a_service_echoes_is_written_nowhere(searcher, tmp_path, monk
     caplog.set_level(logging.DEBUG)
     with serve(echo) as server, serve(wikipedia("x")) as spare:
         urls = [f"tools.serpapi_url={server.url}", f"tools.wikipedia_url={spare.url}"]
-        small = ["collect.tasks=3", "eval.limit=1", "track.wandb=true"]
-        said = searcher("run", "tools.search_from=[serpapi, wikipedia]", *urls, *small)
+        chain = "tools.search_from=[serpapi, wikipedia]"
+        for command in ("collect", "score"):
+            searcher(command, chain, *urls, "collect.tasks=3", "track.wandb=true")
+    said = "".join(capsys.readouterr())
     assert asked(server.requests[0])["api_key"] == KEY
 
     (home / ".env").unlink()
@@ -161,7 +203,7 @@ def test_a_key_that_a_service_echoes_is_written_nowhere(searcher, tmp_path, monk
     assert not [path for path in files if KEY[-10:].encode() in path.read_bytes()]
 
 
-def test_the_example_is_short_is_what_the_docs_show_and_trains(guesser, tmp_path, monkeypatch):
+def test_the_example_is_short_is_what_the_docs_show_and_trains(tmp_path, monkeypatch):
     names = ("warehouse.py", "tasks.csv", "demonstrations.jsonl", "warehouse.yaml")
     texts = {name: (EXAMPLE / name).read_text() for name in names}
     assert sum(len(text.splitlines()) for text in texts.values()) < 40
@@ -171,11 +213,16 @@ def test_the_example_is_short_is_what_the_docs_show_and_trains(guesser, tmp_path
     monkeypatch.chdir(tmp_path)
     for name, text in texts.items():
         Path(name).write_text(text)
+    call = '{"item":"bolts","store":"north"}'
+    query = "How many bolts are in the north store?"
+    guesses = [lesson("stock", call, query=query, answer=guess) for guess in ("412", "73")]
+    model = write_imitator(tmp_path / "model", load_config("warehouse.yaml"), guesses, 70)
     overrides = [
-        f"model.name={guesser.name}",
+        f"model.name={model}",
         "rounds=1",
-        "agent.max_new_tokens=60",
-        "warmstart={epochs: 40, learning_rate: 1e-2}",
+        "agent.max_new_tokens=48",
+        "warmstart={epochs: 1, learning_rate: 1e-5}",
+        "eval.limit=2",
         "track.wandb=false",
     ]
     assert main(["run", "warehouse.yaml", *overrides]) == 0

@@ -2,7 +2,10 @@
 
 import asyncio
 import gzip
+import shutil
 import socket
+import ssl
+import subprocess
 from contextlib import ExitStack, closing
 
 import pytest
@@ -191,3 +194,20 @@ def test_of_a_20_mb_page_only_the_start_is_read(site, packed):
     body, headers = b"x" * 20_000_000, PLAIN | ({"Content-Encoding": "gzip"} if packed else {})
     _, scrape = site(Response(gzip.compress(body) if packed else body, headers=headers))
     assert len(scrape()) == MAX_BYTES
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_over_https_the_certificate_must_be_the_hosts(site, tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=a"
+    names = ["-addext", "subjectAltName=DNS:site.test"]
+    subprocess.run([*command.split(), *names, "-keyout", key, "-out", certificate], check=True)
+    trusted = ssl.create_default_context(cafile=certificate)
+    monkeypatch.setattr("plangrad.rollout.tools.live.transport._trusted", lambda: trusted)
+    server, scrape = site(Response("hello", headers=PLAIN), scrape_allow=["127.0.0.1"])
+    serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    serving.load_cert_chain(certificate, key)
+    server.socket = serving.wrap_socket(server.socket, server_side=True)
+    assert scrape("https://site.test:PORT/") == "hello"
+    with pytest.raises(ToolOutage, match="mismatch"):
+        scrape("https://inner.test:PORT/")

@@ -5,7 +5,7 @@ from operator import attrgetter
 from textwrap import shorten
 
 from plangrad.checkpoints import find_checkpoint, model_identity
-from plangrad.config import Config, ToolsConfig
+from plangrad.config import Config, ScoreConfig, ToolsConfig
 from plangrad.config.base import Role
 from plangrad.config.loader import keys_with
 from plangrad.config.sources import Source
@@ -60,12 +60,12 @@ def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
         taught = read_demonstrations(source)[: config.warmstart.limit]
         trained_on |= {plain_query(item.query) for item in taught}
     if "collect" in stages:
-        tasks = _read(config.tasks.train, warnings, judged=bool(config.score.judge))
+        tasks = _read(config.tasks.train, warnings, _grader(config.score))
         trained_on |= {plain_query(task.query) for task in tasks}
     tested_on = [config.tasks.dev] if "select" in stages else []
     tested_on += [config.eval.suite, config.eval.heldout] if "eval" in stages else []
     for source in filter(None, tested_on):
-        tasks = _read(source, warnings, judged=None)
+        tasks = _read(source, warnings, None)
         if shared := [task for task in tasks if plain_query(task.query) in trained_on]:
             warnings.append(
                 f"{source}: {len(shared)} of its queries are also trained on, "
@@ -83,16 +83,22 @@ def _check_tools(tools: ToolsConfig) -> None:
         read_corpus(tools.corpus)
 
 
-def _read(source: Source, warnings: list[str], *, judged: bool | None) -> list[Task]:
-    """`judged` is None for evaluation, where a judge has no say."""
+def _grader(score: ScoreConfig) -> str | None:
+    """What gives a return to a training task with no gold answer."""
+    if score.judge and score.judge_answers != "never":
+        return "the judge"
+    return "score.custom" if score.custom else None
+
+
+def _read(source: Source, warnings: list[str], grader: str | None) -> list[Task]:
     tasks = read_tasks(source)
     without_gold = sum(not (task.answers or task.unanswerable) for task in tasks)
-    if without_gold == len(tasks) and not judged:
-        other_way = "" if judged is None else ", or set score.judge"
+    if without_gold == len(tasks) and not grader:
         raise UserError(
-            f"{source}: no task has a gold answer; name that column `answers`{other_way}"
+            f"{source}: no task has a gold answer; name that column `answers`, or map it "
+            "(only training tasks can do without, and they need score.judge)"
         )
     if without_gold:
-        fate = "the judge grades them" if judged else "go unscored"
+        fate = f"{grader} grades them" if grader else "go unscored"
         warnings.append(f"{source}: {without_gold} tasks have no gold answer, and {fate}")
     return tasks

@@ -14,7 +14,7 @@ from plangrad.rollout.logs.entries import (
     logged_result,
     planner_step,
 )
-from plangrad.rollout.readers.row import MAX_RECORD_CHARACTERS, TOO_LONG
+from plangrad.rollout.readers.row import MAX_RECORD_CHARACTERS, TOO_LONG, composed
 from plangrad.rollout.readers.tasks import query_id
 
 _LABEL = re.compile(
@@ -31,6 +31,7 @@ _VERDICT = re.compile(
     r"Answer is (?P<word>CORRECT|INCORRECT)\b|Episode finished, reward = (?P<reward>\d+(\.\d+)?)",
     re.IGNORECASE,
 )
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _BRACKETED = re.compile(r"([\w.-]+) ?\[(.*)\]\.?", re.DOTALL)
 
 
@@ -79,12 +80,13 @@ def _traces(stream: TextIO) -> Iterator[_Trace]:
 
 
 def _lines(stream: TextIO) -> Iterator[str]:
-    """Of a line past the limit, only enough to show that it is."""
+    """Without a terminal's colours. Of a line past the limit, only enough to show that it is."""
     while line := stream.readline(MAX_RECORD_CHARACTERS + 1):
         rest = line
         while rest and not rest.endswith("\n"):
             rest = stream.readline(MAX_RECORD_CHARACTERS)
-        yield line
+        fits = len(line) <= MAX_RECORD_CHARACTERS
+        yield composed(_COLOUR.sub("", line)) if fits else line
 
 
 def _episode(trace: _Trace) -> Episode:

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -12,6 +11,7 @@ from pydantic import TypeAdapter
 from plangrad.files import file_digest
 from plangrad.records import Document
 from plangrad.rollout.cache import cached
+from plangrad.rollout.readers.row import composed
 from plangrad.rollout.tools.text import passages
 from plangrad.textfile import read_text
 
@@ -46,7 +46,7 @@ def _file_pages(file: Path) -> list[Document]:
     text, title = read_text(file), ""
     if file.suffix.lower() in HTML_SUFFIXES:
         title, text = _main_text(text)
-    text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
+    text = composed(text)
     sections = [("", text)] if file.suffix.lower() == ".txt" else list(_sections(text))
     # A heading that opens the file names all of it.
     opening = next((heading for heading, body in sections if heading or body.strip()), "")

@@ -30,6 +30,11 @@ def column_name(header: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
+def composed(text: str) -> str:
+    """Split accents and no-break spaces look like the usual ones but tokenise differently."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
+
+
 def storable(text: str) -> str:
     """JSON can spell half of a surrogate pair, which UTF-8 cannot hold."""
     return text if text.isascii() else _LONE_SURROGATE.sub("\ufffd", text)
@@ -115,9 +120,7 @@ class Row:
         if value is None or value != value:  # NaN is how pandas writes a missing value.
             return ""
         text = str(value).lower() if isinstance(value, bool) else str(value)
-        # Split accents and no-break spaces look like the usual ones but tokenise differently.
-        text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
-        return storable(text).strip()
+        return storable(composed(text)).strip()
 
     def missing(self, column: Column) -> UserError:
         for name in column:

@@ -180,6 +180,12 @@ def test_verdicts_and_golds_of_react_traces_join_no_step(load, tmp_path, capsys)
     assert [stats[key] for key in ("episodes", "steps", "tool_calls", "rejected")] == [4, 7, 3, 0]
 
 
+def test_a_trace_copied_from_a_terminal_reads_like_a_clean_one():
+    coloured = "".join(f"\x1b[32;1m{line}\x1b[0m\n" for line in REACT.splitlines())
+    found = read_react(io.StringIO(coloured.replace(" ", "\xa0")))
+    assert list(found) == list(read_react(io.StringIO(REACT)))
+
+
 def test_bad_traces_are_listed():
     text = "Notes\nQuestion: a\nQuestion: b\nObservation: c\nQuestion: d\nAction: Finish[e]\n"
     *bad, good = read_react(io.StringIO(text))

@@ -69,7 +69,7 @@ def logged_episode(
         task=task,
         steps=tuple(steps),
         answer=last.input if last and last.tool == ANSWER else "",
-        ending=endings.get(last.tool if last else None, "forced"),
+        ending=endings.get(last.tool if last else None, "capped"),
         system=system,
         logged_outcome=outcome,
     )

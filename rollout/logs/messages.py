@@ -33,9 +33,10 @@ class Conversation(NamedTuple):
 
 def read_messages(messages: Sequence[Any]) -> Conversation:
     system: list[str] = []
-    query, steps, at = None, [], 0
+    steps: list[Step] = []
+    query, at = None, 0
     while at < len(messages):
-        message, results = messages[at], []
+        message, results = messages[at], list[Message]()
         try:
             role = _role(message)
             if role in RESULT_ROLES:

@@ -167,7 +167,7 @@ def test_verdicts_and_golds_of_react_traces_join_no_step(load, tmp_path, capsys)
     assert [(e.logged_outcome, e.task.answers, e.answer, e.ending) for e in episodes] == [
         (1, ("GOLD-1",), "red", "answered"),
         (0, ("GOLD-2",), "7", "answered"),
-        (0, (), "", "forced"),
+        (0, (), "", "capped"),
         (None, (), "4", "answered"),
     ]
     seen = "".join(step.model_dump_json() for episode in episodes for step in episode.steps)

@@ -1,21 +1,34 @@
 """Evaluation episodes, summed up as accuracies and paired differences with their intervals."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from plangrad.errors import UserError
 from plangrad.eval.metrics import Means
 from plangrad.eval.statistics import accuracy_interval, exact_p_value, paired_difference
+from plangrad.files import write_json
 from plangrad.manifest import FORMAT_VERSION
 from plangrad.records import Episode, Task
 from plangrad.reward.outcome import solved
+from plangrad.store import read_all
+
+VERDICTS = "verdicts.json"
+"""In an evaluation's folder: the judge's word on episodes whose task has no gold answer."""
 
 
 class Graded(NamedTuple):
     task: Task
-    correct: bool
+    right: int
+    tries: int
+
+    @property
+    def share(self) -> float:
+        return self.right / self.tries
 
     @property
     def cluster(self) -> str:
@@ -24,18 +37,21 @@ class Graded(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluation:
-    """One checkpoint on one set of tasks. Errors and tasks with no gold are not in `graded`."""
+    """One checkpoint on one set of tasks. `graded` leaves out errors and ungraded episodes."""
 
     graded: Sequence[Graded]
     errors: int
     ungraded: int
     behaviour: Mapping[str, float]
+    judged: int = 0
+    """How many episodes were graded by the judge, for want of a gold answer."""
 
     def figures(self) -> dict[str, Any]:
         return {
             **_accuracy(self.graded),
             "errors": self.errors,
             "ungraded": self.ungraded,
+            "judged": self.judged,
             **self.behaviour,
             "by_family": self._by("family"),
             "by_wording": self._by("wording"),
@@ -49,44 +65,80 @@ class Evaluation:
         return {name: _accuracy(items) for name, items in sorted(parts.items())}
 
 
-def evaluate(episodes: Iterable[Episode]) -> Evaluation:
-    graded, errors, ungraded, means = [], 0, 0, Means()
+def write_verdicts(folder: Path, correct: Mapping[str, bool]) -> None:
+    write_json(folder / VERDICTS, {"format_version": FORMAT_VERSION, "correct": correct})
+
+
+def read_verdicts(folder: Path) -> dict[str, bool]:
+    path = folder / VERDICTS
+    try:
+        return dict(json.loads(path.read_bytes())["correct"]) if path.exists() else {}
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is damaged: delete {folder} to redo that") from error
+
+
+def outcome(episode: Episode, verdicts: Mapping[str, bool]) -> bool | None:
+    return verdicts[episode.id] if episode.id in verdicts else solved(episode)
+
+
+def tokens(episode: Episode) -> int:
+    """Read and written, by all the models in the loop."""
+    samples = [step.sample for step in episode.steps if step.sample]
+    counted = episode.usage.prompt_tokens + episode.usage.new_tokens
+    return counted or sum(len(sample.prompt_ids) + len(sample.token_ids) for sample in samples)
+
+
+def evaluate(episodes: Iterable[Episode], verdicts: Mapping[str, bool] | None = None) -> Evaluation:
+    graded: dict[str, Graded] = {}
+    errors, ungraded, means = 0, 0, Means()
     for episode in episodes:
         if episode.ending == "outage":
             errors += 1
             continue
         means.add_behaviour(episode)
-        if (correct := solved(episode)) is None:
+        means.add("tokens", [tokens(episode)])
+        if (correct := outcome(episode, verdicts or {})) is None:
             ungraded += 1
         else:
-            graded.append(Graded(episode.task, correct))
-    return Evaluation(graded, errors, ungraded, means.result())
+            task, right, tries = graded.get(episode.task.id, (episode.task, 0, 0))
+            graded[task.id] = Graded(task, right + correct, tries + 1)
+    return Evaluation(list(graded.values()), errors, ungraded, means.result(), len(verdicts or ()))
+
+
+def evaluate_folder(folder: Path) -> Evaluation:
+    return evaluate(read_all(folder, Episode), read_verdicts(folder))
 
 
 def _accuracy(graded: Sequence[Graded]) -> dict[str, Any]:
-    correct = [item.correct for item in graded]
-    interval = accuracy_interval(correct, [item.cluster for item in graded])
+    interval = accuracy_interval([item.share for item in graded], [item.cluster for item in graded])
     return {
-        "correct": sum(correct),
-        "total": len(correct),
+        "correct": sum(item.right for item in graded),
+        "total": sum(item.tries for item in graded),
         "accuracy": interval.value,
         "interval": [interval.low, interval.high],
     }
 
 
-def difference(before: Evaluation, after: Evaluation) -> dict[str, Any]:
-    """On the tasks that both have graded."""
-    earlier = {item.task.id: item.correct for item in before.graded}
-    shared = [item for item in after.graded if item.task.id in earlier]
-    old, new = [earlier[item.task.id] for item in shared], [item.correct for item in shared]
-    interval = paired_difference(old, new, [item.cluster for item in shared])
+def change(
+    before: Sequence[float], after: Sequence[float], clusters: Sequence[str]
+) -> dict[str, Any]:
+    """From each task's outcome on both sides."""
+    interval = paired_difference(before, after, clusters)
     return {
         "difference": interval.value,
         "interval": [interval.low, interval.high],
-        "p_value": exact_p_value(old, new),
-        "won": sum(now > then for then, now in zip(old, new, strict=True)),
-        "lost": sum(now < then for then, now in zip(old, new, strict=True)),
+        "p_value": exact_p_value(before, after, clusters),
+        "won": sum(now > then for then, now in zip(before, after, strict=True)),
+        "lost": sum(now < then for then, now in zip(before, after, strict=True)),
     }
+
+
+def difference(before: Evaluation, after: Evaluation) -> dict[str, Any]:
+    """On the tasks that both have graded."""
+    earlier = {item.task.id: item.share for item in before.graded}
+    shared = [item for item in after.graded if item.task.id in earlier]
+    old, new = [earlier[item.task.id] for item in shared], [item.share for item in shared]
+    return change(old, new, [item.cluster for item in shared])
 
 
 def summarise(evaluations: Mapping[str, Mapping[str, Evaluation]]) -> dict[str, Any]:

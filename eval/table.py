@@ -1,10 +1,16 @@
-"""A summary as Markdown, which reads well in a terminal and pastes into a report."""
+"""Summaries and comparisons as Markdown, which reads well in a terminal and pastes anywhere."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 CHECKPOINTS = ("base", "warmstart", "final")
 SPLITS = ("suite", "heldout")
+SENTENCES = {
+    "better": "Verdict: {candidate} is better than {baseline}.",
+    "worse": "Verdict: {candidate} is worse than {baseline}.",
+    "cannot tell": "Verdict: cannot tell {candidate} from {baseline}.",
+}
+LISTED, QUERY_WIDTH = 5, 80
 
 
 def markdown_table(rows: Sequence[Sequence[str]]) -> str:
@@ -14,10 +20,13 @@ def markdown_table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)
 
 
-def accuracy_cell(figures: Mapping[str, Any]) -> str:
+def share_cell(figures: Mapping[str, Any]) -> str:
     low, high = figures["interval"]
-    share = f"{figures['accuracy']:.0%} [{100 * low:.0f}, {100 * high:.0f}]"
-    return f"{figures['correct']}/{figures['total']} {share}"
+    return f"{figures['accuracy']:.0%} [{100 * low:.0f}, {100 * high:.0f}]"
+
+
+def accuracy_cell(figures: Mapping[str, Any]) -> str:
+    return f"{figures['correct']}/{figures['total']} {share_cell(figures)}"
 
 
 def difference_cell(figures: Mapping[str, Any]) -> str:
@@ -51,6 +60,50 @@ def _rows(columns: Sequence[Mapping[str, Any]]) -> Iterator[list[str]]:
     for key, style in (("turns", ".1f"), ("parse_rate", ".0%"), ("tool_success", ".0%")):
         cells = (format(column[key], style) if key in column else "-" for column in columns)
         yield [key.replace("_", " "), *cells]
-    for key in ("errors", "ungraded", "overflowed"):
+    for key in ("errors", "ungraded", "judged", "overflowed"):
         if any(column.get(key) for column in columns):
             yield [key, *(f"{column.get(key, 0):.4g}" for column in columns)]
+
+
+def render_comparison(comparison: Mapping[str, Any]) -> str:
+    measure = f"pass@{comparison['k']}" if comparison["k"] > 1 else "accuracy"
+    rows = [["planner", measure, "by seed", "turns", "tokens"]]
+    for planner in comparison["planners"]:
+        seeds = " ".join(f"{share:.0%}" for share in planner["by_seed"])
+        costs = f"{planner['turns']:.1f}", f"{planner['tokens']:,.0f}"
+        rows.append([planner["name"], share_cell(planner), seeds, *costs])
+    if all(len(planner["by_seed"]) == 1 for planner in comparison["planners"]):
+        rows = [[*row[:2], *row[3:]] for row in rows]
+    heading = f"{comparison['set']}: {comparison['queries']} queries. Brackets are 95% intervals."
+    if comparison["left_out"]:
+        heading += f" {comparison['left_out']} more are not graded for every planner."
+    blocks = [heading, markdown_table(rows)]
+    for pair in comparison["comparisons"]:
+        blocks += _pair(pair)
+    return "\n\n".join(blocks)
+
+
+def _pair(pair: Mapping[str, Any]) -> Iterator[str]:
+    parts = [("all", pair), *(pair["by_family"].items() if len(pair["by_family"]) > 1 else ())]
+    rows = [[pair["candidate"], "points", "won", "lost", "p", "verdict"]]
+    for name, part in parts:
+        counts = str(part["won"]), str(part["lost"]), f"{part['p_value']:.2g}"
+        rows.append([name, difference_cell(part), *counts, part["verdict"]])
+    yield markdown_table(rows)
+    for word, sign in (("Won", 1), ("Lost", -1)):
+        found = [item for item in pair["changed"] if sign * (item["after"] - item["before"]) > 0]
+        lines = [
+            f"  {item['id']}  {shorten(item['query'], QUERY_WIDTH)}" for item in found[:LISTED]
+        ]
+        if len(found) > LISTED:
+            lines.append(f"  and {len(found) - LISTED} more, which --json lists")
+        if found:
+            yield "\n".join([f"{word}:", *lines])
+    sentence = SENTENCES[pair["verdict"]].format(**pair)
+    regressed = f" It is clearly worse on {', '.join(pair['regressed'])}."
+    yield sentence + (regressed if pair["regressed"] else "")
+
+
+def shorten(text: str, width: int) -> str:
+    line = " ".join(text[: 4 * width].split())
+    return line if len(line) <= width else line[: width - 1] + "…"

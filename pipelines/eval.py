@@ -1,11 +1,15 @@
-"""Evaluate: one greedy episode for each task, stored so that every figure can be checked."""
+"""Evaluate: episodes for each task, all stored so that every figure can be checked."""
 
-from plangrad.eval.summary import evaluate
+from pathlib import Path
+
+from plangrad import processes
+from plangrad.eval.summary import evaluate_folder, write_verdicts
 from plangrad.eval.table import CHECKPOINTS
 from plangrad.pipelines.cli import launch
 from plangrad.pipelines.context import Context, Facts
 from plangrad.pipelines.plan import Job
 from plangrad.records import Episode
+from plangrad.reward.outcome import grade, solved
 from plangrad.rollout.readers import read_tasks
 from plangrad.store import read_all
 
@@ -14,11 +18,26 @@ def execute(context: Context, job: Job) -> Facts:
     name, split = job.label
     settings = context.config.eval
     tasks = read_tasks(getattr(settings, split))[: settings.limit]
-    context.roll_out(job.policy, [{task.id: task} for task in tasks], 0, job.folder)
-    figures = evaluate(read_all(job.folder, Episode)).figures()
+    if settings.samples == 1:
+        groups, temperature = [{task.id: task} for task in tasks], 0.0
+    else:
+        groups = [{f"{task.id}/{n}": task for n in range(settings.samples)} for task in tasks]
+        temperature = settings.temperature
+    context.roll_out(job.policy, groups, temperature, job.folder)
+    processes.on_main(lambda: _judge_ungraded(context, job.folder))
+    figures = evaluate_folder(job.folder).figures()
     scalars = {key: value for key, value in figures.items() if isinstance(value, int | float)}
     context.tracker.log(split, CHECKPOINTS.index(name), scalars)
     return scalars
+
+
+def _judge_ungraded(context: Context, folder: Path) -> None:
+    """Only answers with no gold go to the judge, so that it cannot move a benchmark."""
+    episodes = [e for e in read_all(folder, Episode) if e.ending != "outage" and solved(e) is None]
+    if episodes:
+        grades = grade(episodes, context.judge, context.config.score)
+        pairs = zip(episodes, grades, strict=True)
+        write_verdicts(folder, {e.id: g.correct for e, g in pairs if g.correct is not None})
 
 
 if __name__ == "__main__":

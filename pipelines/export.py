@@ -1,4 +1,4 @@
-"""Export: the final planner, with all that it takes to prompt it as in training."""
+"""Export: a planner, with all that it takes to prompt it as in training."""
 
 from plangrad import processes
 from plangrad.pipelines.cli import launch
@@ -12,7 +12,11 @@ PROBES = ("What is 15% of 250?", "Which city is the capital of Peru?")
 
 
 def execute(context: Context, job: Job) -> Facts:
-    config, prompt = context.config, context.environment.prompt
+    # Another run's checkpoint has its own base.
+    config = context.config.model_copy(
+        update={"model": context.config.model.named(job.policy.model)}
+    )
+    prompt = context.environment.prompt
     context.free_planner()
 
     def write() -> Facts:

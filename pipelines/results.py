@@ -7,27 +7,26 @@ from contextlib import suppress
 from pathlib import Path
 
 from plangrad.console import printable, say
-from plangrad.eval.summary import Evaluation, evaluate, summarise
+from plangrad.eval.runs import SUMMARY
+from plangrad.eval.summary import Evaluation, evaluate_folder, summarise
 from plangrad.eval.table import render
 from plangrad.files import write_json
 from plangrad.manifest import read_manifest
 from plangrad.pipelines.outputs import set_aside
 from plangrad.pipelines.plan import Job
-from plangrad.records import Episode
-from plangrad.store import read_all
 
 
-def report(jobs: Sequence[Job], out: Path) -> None:
+def write_summary(jobs: Sequence[Job], out: Path) -> None:
     evaluations: dict[str, dict[str, Evaluation]] = defaultdict(dict)
     sources = []
     for job in jobs:
         if (manifest := read_manifest(job.folder)) and manifest.files:
             manifest.verify(job.folder)
             name, split = job.label
-            evaluations[name][split] = evaluate(read_all(job.folder, Episode))
+            evaluations[name][split] = evaluate_folder(job.folder)
             sources.append(job.folder.relative_to(out).as_posix())
     summary = summarise(evaluations) | {"episodes": sources}
-    path = out / "summary.json"
+    path = out / SUMMARY
     if path.exists() and not _only_adds_to(path, sources):
         say(f"{path} was of another evaluation: moved to {set_aside(path, out)}")
     write_json(path, summary)

@@ -13,7 +13,8 @@ from plangrad.config import Config
 from plangrad.console import say
 from plangrad.errors import UserError
 from plangrad.manifest import finished_manifest
-from plangrad.pipelines import outputs
+from plangrad.pipelines import outputs, rescore
+from plangrad.pipelines.activity import announced
 from plangrad.pipelines.cli import launch
 from plangrad.pipelines.plan import Job, plan
 from plangrad.pipelines.preflight import check_inputs
@@ -63,18 +64,35 @@ def run(command: str, config: Config, *, redo: bool = False) -> None:
     with outputs.exclusive(config.out), closing(_Runner(command, config, redo)) as runner:
         if redo:
             processes.on_main(lambda: outputs.clear_all_stale(config))
+        elif command == "score":
+            involved = rescore.make_way(involved, config)
+            wanted = [job for job in wanted if job in involved]
         processes.on_main(lambda: outputs.clear_stale(involved, config.out, redo))
         for warning in warnings:
             say(warning)
         waiting = [job for job in involved if not runner.finish(job, may_run=job in wanted)]
         _explain_waiting(wanted, waiting)
-        evaluations = [job for job in wanted if job.stage == "eval"]
-        if evaluations:
-            from plangrad.pipelines.results import report
-
-            processes.on_main(lambda: report(evaluations, config.out))
+        processes.on_main(lambda: _conclude(command, config, wanted))
         if runner.outages:
             raise UserError(f"{runner.outages} evaluations met an outage: run again to retry them")
+
+
+def _conclude(command: str, config: Config, jobs: Sequence[Job]) -> None:
+    """What is made from finished jobs, and is no job itself. Each part has slow imports."""
+    if evaluations := [job for job in jobs if job.stage == "eval"]:
+        from plangrad.pipelines.results import write_summary
+
+        write_summary(evaluations, config.out)
+    if command == "run":
+        from plangrad.eval.runs import Run
+        from plangrad.pipelines.inspection import write_report
+
+        say(f"The report is {write_report(Run(config.out))}")
+    for job in jobs:
+        if job.stage == "export":
+            from plangrad.pipelines.shipping import ship
+
+            ship(config, job)
 
 
 def _explain_waiting(wanted: Sequence[Job], waiting: Sequence[Job]) -> None:
@@ -91,7 +109,7 @@ class _Runner:
     def __init__(self, command: str, config: Config, redo: bool) -> None:
         self._config = config
         self._redo = redo
-        self._tracker = Tracker(config, command)
+        self._tracker = Tracker(config)
         self._context: Context | None = None
         self.outages = 0
 
@@ -108,8 +126,13 @@ class _Runner:
             processes.on_main(lambda: outputs.copy_twin(twin, job, config))
             say(f"{name}: copied from {twin}")
         elif may_run and all(outputs.state(other) == "done" for other in job.needs):
-            facts = self._execute(job)
-            say(f"{name}: {_headline(job.stage, facts)} ({facts['seconds']:.0f} s)")
+            with announced(config.out, name):
+                facts = self._execute(job)
+            say(f"{name}: {headline(job.stage, facts)} ({facts['seconds']:.0f} s)")
+            if self._tracker.uses_wandb:
+                from plangrad.pipelines.lineage import track
+
+                track(self._tracker, job, name)
         else:
             return False
         scratch = outputs.scratch_folder(config.out, job)
@@ -117,10 +140,11 @@ class _Runner:
         return True
 
     def _execute(self, job: Job) -> dict[str, Any]:
-        if self._context is None:
+        if job.stage != "score":  # Stored ratings are weighed anew with no model, and no torch.
             from plangrad.lm.runtime import set_up_libraries
 
             set_up_libraries()
+        if self._context is None:
             from plangrad.pipelines.context import Context
 
             self._context = Context(self._config, self._tracker)
@@ -148,10 +172,10 @@ class _Runner:
         self._tracker.close()
 
 
-def _headline(stage: str, facts: dict[str, Any]) -> str:
+def headline(stage: str, facts: dict[str, Any]) -> str:
     try:
         return HEADLINES[stage].format(**facts)
-    except KeyError:
+    except (KeyError, TypeError):
         return "done"
 
 

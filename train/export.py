@@ -23,7 +23,8 @@ def export(
     config: Config, checkpoint: Checkpoint, probes: Sequence[Sequence[Message]], folder: Path
 ) -> dict[str, Any]:
     """Write both forms, load them back with plain peft and transformers, and compare."""
-    assert checkpoint.adapter is not None
+    if checkpoint.adapter is None:
+        raise UserError(f"export.checkpoint: {checkpoint.model} holds no adapter to export")
     # In fp32 a large model may not fit the GPU that trained it.
     lm = load_model(config.model.model_copy(update={"dtype": "float32"}), on_cpu=True)
     prompts = [lm.chat.encode(messages)[-lm.context :] for messages in probes]
@@ -54,7 +55,8 @@ def export(
                 f"{folder / form}: saving moved log-probs by {errors[form]:.2g}, against "
                 f"{effect:.2g} for the adapter itself; set export.dtype=float32"
             )
-    return {"stop_ids": stop_ids, "adapter_effect": effect, "reload_error": errors}
+    checks = {"adapter_effect": effect, "reload_error": errors}
+    return {"model": checkpoint.model, "stop_ids": stop_ids, **checks}
 
 
 def _reload(checkpoint: Checkpoint, folder: Path, form: str) -> Any:

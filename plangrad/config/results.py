@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from plangrad.config.base import (
-    Condition,
-    Count,
-    Role,
-    Section,
-)
+from pydantic import Field
+
+from plangrad.config.base import Condition, Count, Positive, Role, Section
 from plangrad.config.sources import Source
+
+HubName = Annotated[str, Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")]
 
 
 class EvalConfig(Section):
@@ -19,6 +18,10 @@ class EvalConfig(Section):
     """A larger set, for narrower intervals."""
     limit: Count | None = None
     """Use only the first so many tasks of each set."""
+    samples: Count = 1
+    """Episodes for each task. With 1 it is greedy; with more they are sampled, for pass@k."""
+    temperature: Positive = 1.0
+    """Of sampled evaluations."""
     checkpoint: str | None = None
     """Evaluate this adapter, export, run or model alone, in place of the run's own."""
     candidates: Count = 3
@@ -30,6 +33,8 @@ class ExportConfig(Section):
     """Export this adapter, export or run, in place of the run's final checkpoint."""
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"
     """Of the merged model. The export fails if rounding would drown the adapter's effect."""
+    push: Annotated[HubName | None, Role.TUNING] = None
+    """Upload the merged model to this Hub repository, and the adapter to `NAME-adapter`."""
 
 
 class TrackConfig(Section):
@@ -41,5 +46,6 @@ class TrackConfig(Section):
 
 CONDITIONS = (
     Condition("tasks.dev", bool, ("eval.candidates",)),
+    Condition("eval.samples", lambda samples: samples != 1, ("eval.temperature",)),
     Condition("track.wandb", bool, ("track.project",)),
 )

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -98,3 +100,22 @@ def test_lengths_must_agree():
         paired_difference([True, False], [True])
     with pytest.raises(ValueError, match="1 cluster labels for 2 tasks"):
         accuracy_interval([True, False], ["a"])
+
+
+@pytest.mark.parametrize(("queries", "count"), [(50, 5), (200, 10)])
+@pytest.mark.parametrize("correlation", [0.5, 0.8])
+def test_a_few_templates_that_are_mostly_right_are_covered(queries, count, correlation):
+    rng, template_of = np.random.default_rng(0), np.arange(queries) % count
+    weight, templates = 1 / correlation - 1, [str(number) for number in template_of]
+    eases = rng.beta(0.9 * weight, 0.1 * weight, size=(500, count))
+    runs = rng.random((500, queries)) < eases[:, template_of]
+    assert coverage([accuracy_interval(run, templates) for run in runs], 0.9) >= 0.93
+
+
+def test_the_exact_test_swaps_whole_templates_and_takes_shares():
+    templates = [str(number // 5) for number in range(15)]
+    assert exact_p_value([False] * 15, [True] * 15, templates) == 2 / 2**3
+    changes = np.array([0.25, -0.5, 1, 0.75, 0.25, -0.25, 1 / 3])
+    signs = np.array(list(product((-1, 1), repeat=len(changes))))
+    expected = np.mean(np.abs(signs @ changes) >= changes.sum() - 1e-9)
+    assert exact_p_value(np.zeros(len(changes)), changes) == pytest.approx(expected)

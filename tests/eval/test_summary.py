@@ -1,6 +1,9 @@
+import json
+
 from plangrad.eval.summary import evaluate, summarise
 from plangrad.eval.table import render
 from tests.episodes import call, episode
+from tests.tiny import write_jsonl
 
 
 def test_five_outages_in_fifty_are_errors_and_not_wrong_answers():
@@ -24,3 +27,13 @@ def test_figures_by_family_and_paired_by_task():
     assert (final["by_family"]["a|b"]["correct"], final["by_family"]["a|b"]["total"]) == (2, 3)
     assert (paired["difference"], paired["won"], paired["lost"]) == (0.5, 3, 1)
     assert r"| a\|b " in render(summary)
+
+
+def test_the_judge_grades_the_tasks_that_have_no_gold_and_no_others(cli, finished_run, tmp_path):
+    rows = [{"query": "Is red warm?", "answer": "yes"}, {"query": "Is amber warm?"}]
+    suite = write_jsonl(tmp_path / "mine.jsonl", rows)
+    overrides = f"eval.checkpoint={finished_run}", f"eval.suite={suite}"
+    for judge, expected in (([], (2, 1, 0)), (["score.judge_answers=never"], (1, 0, 1))):
+        cli("eval", *overrides, *judge)
+        figures = json.loads((tmp_path / "run/summary.json").read_text())["final"]["suite"]
+        assert (figures["total"], figures["judged"], figures["ungraded"]) == expected

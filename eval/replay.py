@@ -1,0 +1,124 @@
+"""One episode as plain data, which the report and the terminal both show."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from textwrap import indent
+from typing import Any
+
+from plangrad.eval.metrics import REWARD_PARTS
+from plangrad.eval.picking import Picked
+from plangrad.eval.runs import Run
+from plangrad.manifest import read_manifest
+from plangrad.records import PLANNER, Step
+
+Decode = Callable[[tuple[int, ...]], str]
+OUTCOMES = {True: "right", False: "wrong", None: "not graded"}
+LABEL_WIDTH = 12
+
+
+def prompt_decoder(run: Run, episodes: Path | None) -> Decode | None:
+    """From the tokenizer that made a folder's ids, if it is on this machine. It fetches nothing."""
+    manifest = read_manifest(episodes) if episodes else None
+    if not manifest or not (model := manifest.config.get("model", {}).get("name")):
+        return None
+    if manifest.kind == "eval" and manifest.config["eval"]["checkpoint"]:
+        model = manifest.settings["model.name"]
+    exported = any(output.manifest.facts.get("model") == model for output in run.of_kind("export"))
+    return _decoder(str(run.folder / "export/merged") if exported else model)
+
+
+@cache
+def _decoder(model: str) -> Decode | None:
+    from huggingface_hub import try_to_load_from_cache
+    from tokenizers import Tokenizer
+
+    with suppress(Exception):  # tokenizers raises nothing more specific.
+        local = Path(model, "tokenizer.json")
+        path = local if local.is_file() else try_to_load_from_cache(model, local.name)
+        tokenizer = Tokenizer.from_file(str(path))
+        return cache(lambda ids: str(tokenizer.decode(ids, skip_special_tokens=False)))
+    return None
+
+
+def describe_step(step: Step) -> dict[str, Any]:
+    """What happened at a step, whatever the episode went on to earn."""
+    calls = [
+        {
+            "tool": call.tool,
+            "ok": call.result.ok,
+            "result": call.result.output if call.result.ok else call.result.error or "",
+        }
+        for call in step.calls
+    ]
+    return {
+        "actor": step.actor,
+        "text": step.text,
+        "tool": step.action.tool if step.action else None,
+        "input": step.action.input if step.action else None,
+        "error": step.parse_error,
+        "calls": calls,
+        "helped": step.verdict.helped if step.verdict else None,
+        "feedback": step.verdict.feedback if step.verdict else "",
+    }
+
+
+def step_figures(picked: Picked, turn: int) -> str:
+    """The judge's or a heuristic's verdict on a step, its cost, and its advantage."""
+    parts = []
+    if picked.score and picked.score.steps and picked.episode.steps[turn].actor == PLANNER:
+        rated = picked.score.steps[turn]
+        parts += [] if rated.quality is None else [f"{rated.source} {rated.quality:.2f}"]
+        parts += [] if rated.go_on is None else [f"go on {rated.go_on:.2f}"]
+        parts += [f"reward {rated.reward:+.3f}"] if rated.reward else []
+    if picked.advantages and (advantage := picked.advantages[turn]) is not None:
+        parts.append(f"advantage {advantage:+.2f}")
+    return " · ".join(parts)
+
+
+def return_figures(picked: Picked) -> str:
+    if picked.score is None or picked.score.total is None:
+        return ""
+    values = ((name.replace("_", " "), getattr(picked.score, name)) for name in REWARD_PARTS)
+    parts = ", ".join(f"{name} {value:+.3f}" for name, value in values if value)
+    return f"{picked.score.total:+.3f}" + (f" ({parts})" if parts else "")
+
+
+def gold_answer(picked: Picked) -> str:
+    task = picked.episode.task
+    return "none: it should escalate" if task.unanswerable else " | ".join(task.answers)
+
+
+def replay(place: str, picked: Picked, decode: Decode | None) -> str:
+    """For the terminal. With `decode`, each step has its exact prompt."""
+    episode = picked.episode
+    blocks = [_lines([("episode", f"{episode.id} ({place})"), ("query", episode.task.query)])]
+    for turn, step in enumerate(episode.steps):
+        prompt = decode(step.sample.prompt_ids) if decode and step.sample else ""
+        rows = [("prompt", prompt), (f"{turn + 1} {step.actor}", step.text or "(nothing)")]
+        blocks.append(_lines([*rows, *_results(step), ("scored", step_figures(picked, turn))]))
+    ending = [
+        ("answer", episode.answer or "(none)"),
+        ("gold", gold_answer(picked)),
+        ("outcome", f"{OUTCOMES[picked.correct]} ({episode.ending})"),
+        ("return", return_figures(picked)),
+    ]
+    return "\n\n".join([*blocks, _lines(ending)])
+
+
+def _results(step: Step) -> Iterator[tuple[str, str]]:
+    described = describe_step(step)
+    yield "unparsable", described["error"] or ""
+    for call in described["calls"]:
+        yield "result" if call["ok"] else "error", call["result"] or "(empty)"
+    yield "verifier", described["feedback"]
+
+
+def _lines(rows: Sequence[tuple[str, str]]) -> str:
+    margin = " " * LABEL_WIDTH
+    return "\n".join(
+        f"{label} ".ljust(LABEL_WIDTH) + indent(text, margin).removeprefix(margin)
+        for label, text in rows
+        if text
+    )

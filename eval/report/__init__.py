@@ -1,0 +1,1 @@
+"""A run's report: one HTML file that makes no request."""

@@ -1,0 +1,40 @@
+"""The state of each job in a run folder, against the run's own config and today's input files."""
+
+from pathlib import Path
+
+from plangrad.console import say
+from plangrad.errors import UserError
+from plangrad.eval.runs import Run
+from plangrad.manifest import read_manifest
+from plangrad.pipelines import outputs
+from plangrad.pipelines.activity import running_job
+from plangrad.pipelines.plan import Job, plan
+from plangrad.pipelines.run import headline
+from plangrad.store import shards
+
+
+def job_states(run: Run) -> list[tuple[str, str, str]]:
+    """Each job's name, its state, and a word on it."""
+    running = running_job(run.folder)
+    jobs: dict[Path, Job | None] = {output.folder: None for output in run.outputs}
+    if run.folder not in jobs:
+        try:
+            planned = plan(run.parsed_config())
+            jobs = {job.folder: job for job in planned if run.folder in job.folder.parents}
+        except UserError as error:
+            say(f"Cannot tell what is stale or still to do: {error}")
+    rows = []
+    for folder, job in jobs.items():
+        name, manifest = run.name(folder), read_manifest(folder)
+        stored = f"{count} shards stored" if (count := len(shards(folder))) else ""
+        if name == running:
+            rows.append((name, "running", stored))
+        elif job and outputs.state(job) == "stale":
+            rows.append((name, "stale", outputs.why_stale(job)))
+        elif manifest is None or (job and outputs.state(job) == "to do"):
+            rows.append((name, "to do", ""))
+        elif manifest.complete:
+            rows.append((name, "done", headline(manifest.kind, manifest.facts)))
+        else:
+            rows.append((name, "stopped", stored))
+    return rows

@@ -1,0 +1,228 @@
+"""The report, `show` and `status`, from run folders in every state."""
+
+import json
+import os
+import re
+import shutil
+
+import pytest
+
+from plangrad.eval.conduct import Conduct, usual_tools
+from plangrad.eval.report import browser, content
+from plangrad.eval.runs import Run
+from plangrad.manifest import Manifest
+from plangrad.pipelines import outputs
+from plangrad.pipelines.activity import announced
+from plangrad.pipelines.cli import main
+from plangrad.records import Episode, Score, Step
+from plangrad.store import read_all, read_shard, shard_path, write_shard
+from scripts.screenshot import chromium, find_chromium
+from tests.episodes import call, episode
+
+ATTACK = "</script><script>document.title='ran'</script><img src=x.png onerror=alert(1)>\x1b[2J"
+
+
+@pytest.fixture
+def out(finished_run, tmp_path):
+    return shutil.copytree(finished_run, tmp_path / "run")
+
+
+@pytest.fixture
+def plangrad(capsys):
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        found = main(list(map(str, arguments)))
+        said = "".join(capsys.readouterr())
+        assert found == status, said
+        return said
+
+    return run
+
+
+def data(folder):
+    page = (folder / "report.html").read_text()
+    return page, json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
+
+
+def plant(out):
+    """Puts ATTACK in a tool's result and in a family's name, and returns that episode's id."""
+    path = shard_path(out / "round-1/episodes", 0)
+    episodes = read_shard(path, Episode)
+    place = next(n for n, item in enumerate(episodes) if item.steps[0].calls)
+    first = episodes[place].steps[0].model_copy(update={"calls": call(output=ATTACK).calls})
+    episodes[place] = episodes[place].model_copy(
+        update={"steps": (first, *episodes[place].steps[1:])}
+    )
+    write_shard(path, Episode, episodes)
+    path = shard_path(next(out.glob("eval/final-*")), 0)
+    first, *others = read_shard(path, Episode)
+    task = first.task.model_copy(update={"family": ATTACK, "query": ATTACK})
+    write_shard(path, Episode, [first.model_copy(update={"task": task, "answer": "no"}), *others])
+    return episodes[place].id
+
+
+@pytest.mark.skipif(not (find_chromium() or os.environ.get("CI")), reason="needs chromium on PATH")
+def test_in_a_browser_it_filters_and_opens_episodes_and_runs_no_text(out, plangrad):
+    name = plant(out)
+    plangrad("report", out)
+    url, requests, complaints = (out / "report.html").as_uri(), [], []
+    with chromium() as window:
+        page = window.new_page(viewport={"width": 360, "height": 700})
+        page.on("request", lambda request: requests.append(request.url))
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda what: complaints.append(str(what)))
+        page.goto(url)
+        listed, detail = page.locator("#list button"), page.locator("#detail")
+
+        page.select_option("#outcome", "right")
+        right = sum(bool(score.correct) for score in read_all(out / "round-1/scores", Score))
+        assert listed.count() == right > 1
+        first = detail.inner_text()
+        listed.first.focus()
+        page.keyboard.press("ArrowDown")
+        assert first != detail.inner_text()
+        assert "advantage" in detail.inner_text() and "return" in detail.inner_text()
+        roots = page.locator(".tree > ul > li > button").all_inner_texts()
+        assert len(roots) > 1
+        assert sum(int(re.search(r"of (\d+) right", root)[1]) for root in roots) == 8
+
+        page.select_option("#outcome", "")
+        page.fill("#search", "ONERROR")
+        assert listed.count() == 1
+        listed.first.click()
+        assert name in detail.inner_text() and ATTACK in detail.text_content()
+        detail.locator("summary").first.click()
+        assert "<|start|>user\nIs " in detail.locator("details pre").inner_text()
+        assert page.locator("#pair h3").all_inner_texts() == ["warmstart", "final"]
+        assert ATTACK in page.locator("#families").text_content()
+        page.locator("[data-cause]").first.click()
+        assert page.input_value("#outcome") and listed.count()
+
+        assert page.title() == "run · plangrad" and page.locator("img").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert (requests, complaints) == ([url], [])
+
+
+def test_run_ends_with_a_report_of_its_own_figures(finished_run):
+    page, found = data(finished_run)
+    figures = json.loads((finished_run / "summary.json").read_text())["final"]["suite"]
+    assert f">{figures['correct']}/12<" in page and "KL to the reference" in page
+    assert all(source["shown"] == source["total"] for source in found["sources"])
+    assert "predicts the outcome within groups" in page
+    assert "A sample of" not in page and "default-src &#39;none&#39;" in page
+
+
+def test_an_unfinished_run_is_reported_as_far_as_it_got(out, plangrad):
+    for name in ("eval", "final", "export", "round-1/train"):
+        shutil.rmtree(out / name)
+    manifest = json.loads((out / "round-1/scores/manifest.json").read_text())
+    Manifest(**manifest | {"complete": False, "facts": {}}).write(out / "round-1/scores")
+    shard_path(out / "round-1/scores", 1).unlink()
+    with (out / "metrics.jsonl").open("a") as file:
+        file.write('{"train/st')
+    plangrad("report", out)
+    page, found = data(out)
+    assert "unfinished: round-1/scores" in page and "Failures by cause" in page
+    assert len(found["episodes"]) == 96
+
+
+def test_an_evaluation_of_weights_that_have_gone_is_left_out(out):
+    shutil.rmtree(out / "final")
+    assert list(Run(out).evaluations["suite"]) == ["base", "warmstart"]
+
+
+def test_steps_that_were_done_again_count_once(tmp_path):
+    rows = [{"train/step": step, "train/kl": n} for n, step in enumerate([1, 2, 3, 4, 2, 3])]
+    (tmp_path / "metrics.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert Run(tmp_path).curves()["train/kl"] == {1: 0, 2: 4, 3: 5}
+
+
+def test_episodes_from_another_folder_are_found_or_said_to_be_gone(cli, out, plangrad, tmp_path):
+    cli("score", f"train.episodes=[{out}]", "score.efficiency=0.1", out="other")
+    plangrad("report", tmp_path / "other")
+    assert data(tmp_path / "other")[1]["sources"][0]["shown"] == 96
+    shutil.rmtree(out)
+    plangrad("report", tmp_path / "other")
+    assert "was not found" in data(tmp_path / "other")[0]
+
+
+def test_many_imported_episodes_are_sampled_in_whole_groups_within_a_budget(
+    tmp_path, plangrad, monkeypatch
+):
+    user = Step(actor="user", state="u", text="And then?", action=None)
+    for shard in range(30):
+        names = [(f"{shard}-{n // 4}", f"{shard}-{n}") for n in range(80)]
+        rows = [episode(call(output=b * 2000), user, name=b, id=a, answers=()) for a, b in names]
+        write_shard(shard_path(tmp_path, shard), Episode, rows)
+    Manifest(kind="collect").seal(tmp_path, {})
+    monkeypatch.setattr(browser, "MOST_BYTES", 1_000_000)
+    plangrad("report", tmp_path)
+    page, found = data(tmp_path)
+    shown = len(found["episodes"])
+    assert 0 < shown < content.TRAINING_EPISODES and shown % 4 == 0
+    assert f"A sample of {shown} of the 2,400" in page and len(page) < 1_200_000
+    assert "2 user      And then?" in plangrad("show", tmp_path, "29-79")
+
+
+def test_show_replays_an_episode_as_text_with_the_advantage_of_training(out, plangrad):
+    name = plant(out)
+    said = plangrad("show", out, name, "--prompts")
+    assert "\x1b" not in said and ATTACK[:-4] in said and "<|start|>user" in said
+    group = [s for s in read_all(out / "round-1/scores", Score) if name[:-2] in s.episode_id]
+    own = next(score.total for score in group if score.episode_id == name)
+    advantage = own - sum(score.total for score in group) / len(group)
+    assert advantage and f"advantage {advantage:+.2f}" in said
+    places = re.findall(r"red-1 \((\w+) on suite\)", plangrad("show", out, "red-1"))
+    assert places == ["base", "warmstart", "final"]
+    assert "ids look like s0/r1/" in plangrad("show", out, "nothing", status=2)
+
+
+def states(said):
+    return {row[0]: row[1] for row in re.findall(r"\| (\S+) +\| (\w+(?: do)?) ", said)[1:]}
+
+
+def test_status_tells_done_from_running_stopped_stale_and_to_do(out, plangrad):
+    assert set(states(plangrad("status", out)).values()) == {"done"}
+    shutil.rmtree(out / "export")
+    for name, change in (("final", {"complete": False}), ("round-1/scores", {"settings": {}})):
+        manifest = json.loads((out / name / "manifest.json").read_text())
+        if "settings" in change:
+            change = {"settings": manifest["settings"] | {"score.outcome": 2}}
+        Manifest(**manifest | change).write(out / name)
+    with outputs.exclusive(out), announced(out, "final"):
+        said = plangrad("status", out)
+    assert "score.outcome was 2" in said
+    found = [states(said)[name] for name in ("warmstart", "round-1/scores", "final", "export")]
+    assert found == ["done", "stale", "running", "to do"]
+    assert states(plangrad("status", out))["final"] == "stopped"
+
+
+@pytest.mark.parametrize("command", ["report", "status"])
+def test_a_folder_that_is_no_run_is_refused(tmp_path, plangrad, command):
+    assert "holds no run" in plangrad(command, tmp_path, status=2)
+    assert "no such folder" in plangrad(command, tmp_path / "typo", status=2)
+    assert not list(tmp_path.iterdir())
+
+
+JUNK = Step(state="s", text="?", action=None, parse_error="no TOOL")
+
+
+@pytest.mark.parametrize(
+    ("failure", "cause"),
+    [
+        (episode(JUNK, JUNK, answer="", ending="forced"), "unparsable"),
+        (episode(answer="7"), "wrong tool"),
+        (episode(call(output="142 and 4.42"), answer="7"), "bad input"),
+        (episode(call(ok=False, error="bad"), answer="7"), "bad input"),
+        (episode(call(output="It is 42."), answer="7"), "wrong answer from good evidence"),
+        (episode(call(), answer="", ending="forced"), "out of turns"),
+        (episode(ending="escalated"), "gave up"),
+        (episode(answers=(), unanswerable=True), "should have escalated"),
+        (episode(ending="outage"), "outage"),
+    ],
+)
+def test_each_failure_has_its_cause(failure, cause):
+    conduct = Conduct()
+    conduct.add(episode(call()), True)
+    conduct.add(failure, False)
+    assert conduct.causes(usual_tools([conduct])) == {cause: 1}

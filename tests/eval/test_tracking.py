@@ -1,0 +1,132 @@
+"""What W&B gets, read back from an offline run."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections import defaultdict
+from itertools import pairwise
+from operator import attrgetter
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from plangrad.config import SHIPPED
+from plangrad.config.loader import load_config
+from plangrad.pipelines.cli import main
+from tests.episodes import logged
+from tests.launch import ROOT
+
+CODE = re.compile(r"`(.+?)`")
+
+
+@pytest.fixture(scope="module")
+def tracked(tmp_path_factory, recipe, finished_run):
+    """Two rounds: the first by one command, and the rest by another."""
+    import wandb
+
+    home = tmp_path_factory.mktemp("tracked")
+    shutil.copytree(finished_run / "warmstart", home / "run/warmstart")
+    arguments = [recipe, f"out={home / 'run'}", "track.wandb=true", "collect.tasks=4"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WANDB_MODE", "offline")
+        for name in ("DATA", "CACHE", "CONFIG"):
+            patch.setenv(f"WANDB_{name}_DIR", str(home))
+        assert main(["run", *arguments, "eval.suite=null"]) == 0
+        assert main(["run", *arguments, "rounds=2", "--redo"]) == 0
+        wandb.teardown()
+    return home / "run"
+
+
+@pytest.fixture(scope="module")
+def records(tracked):
+    found = defaultdict(list)
+    for folder in sorted(tracked.glob("wandb/offline-run-*")):
+        command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", folder]
+        for record in map(json.loads, subprocess.check_output(command).splitlines()):
+            found[record["type"]].append(record.get(record["type"]))
+    return found
+
+
+def test_curves_go_on_across_rounds_and_commands_in_one_run(tracked, records):
+    assert len(list(tracked.glob("wandb/offline-run-*"))) == 2
+    assert len({run["run_id"] for run in records["run"]}) == 1
+    rows = [record["item"] for record in records["history"]]
+    assert all(earlier["_step"] < later["_step"] for earlier, later in pairwise(rows))
+    for key in ("train/kl", "train/step", "collect/reward", "suite/accuracy"):
+        assert [row[key] for row in rows if key in row] == logged(tracked, key) != []
+    assert logged(tracked, "collect/step") == [1, 2]
+    updates = logged(tracked, "train/step")
+    assert updates == list(range(1, len(updates) + 1))
+    axes = {(metric.get("glob_name"), metric.get("step_metric")) for metric in records["metric"]}
+    assert {("train/*", "train/step"), ("collect/*", "collect/step")} <= axes
+
+
+def test_tables_hold_episodes_and_suite_results(tracked, records):
+    tables = {
+        entry["path"].split(".")[0]: json.loads(Path(entry["local_path"]).read_text())
+        for artifact in records["artifact"]
+        if artifact["type"] == "run_table"
+        for entry in artifact["manifest"]["contents"]
+    }
+    assert len(tables["tables/episodes"]["data"]) == 32
+    suite = tables["tables/suite_final"]
+    right = sum(row[suite["columns"].index("correct")] for row in suite["data"])
+    assert (right, len(suite["data"])) == (logged(tracked, "suite/correct")[-1], 12)
+
+
+def test_artifacts_lead_from_the_final_adapter_back_to_scores_and_episodes(records):
+    artifacts = {item["name"]: item for item in records["artifact"] if item["type"] != "run_table"}
+    facts = {name: json.loads(item["metadata"]) for name, item in artifacts.items()}
+    name = [name for name in facts if facts[name]["job"] == "final"][-1]
+    uploaded = [e["path"] for e in artifacts[name]["manifest"]["contents"] if "local_path" in e]
+    assert "adapter_model.safetensors" in uploaded
+    chain = []
+    while name in facts:
+        chain.append((artifacts[name]["type"], facts[name]["job"]))
+        name = facts[name]["inputs"][-1]
+    assert chain == [
+        ("adapter", "final"),
+        *(
+            (kind, f"round-{number}/{folder}")
+            for number in (2, 1)
+            for kind, folder in (("adapter", "train"), ("scores",) * 2, ("episodes",) * 2)
+        ),
+    ]
+
+
+@pytest.mark.parametrize("algorithm", ["grpo", "ppo", "rft", "dpo"])
+def test_the_docs_define_every_metric(cli, finished_run, tmp_path, algorithm):
+    out = finished_run
+    if algorithm != "grpo":
+        overrides = f"train.algorithm={algorithm}", "train.batch_size=64", "train.save_every=99"
+        cli("train", f"train.episodes=[{finished_run}]", *overrides)
+        out = tmp_path / "run"
+    defined = set()
+    for part in (ROOT / "docs/metrics.md").read_text().split("\n### ")[1:]:
+        heading, *rows = part.split("\n## ")[0].splitlines()
+        names = [n for row in rows if row[:1] == "|" for n in CODE.findall(row.split("|")[1])]
+        defined |= {section + name for section in CODE.findall(heading) for name in names}
+    rows = map(json.loads, (out / "metrics.jsonl").read_text().splitlines())
+    keys = {key for row in rows for key in row} - {"format_version"}
+    assert "train/loss" in keys and keys - defined == set()
+
+
+def test_each_trial_of_the_sweep_is_a_valid_run_with_its_own_folder(tmp_path):
+    from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
+
+    sweep = YAML(typ="safe").load(SHIPPED / "sweeps/quickstart.yaml")
+    drawn = {key: spec.get("min") or spec["values"][0] for key, spec in sweep["parameters"].items()}
+    macros = create_sweep_command_args({"args": {key: {"value": drawn[key]} for key in drawn}})
+    command = [word for part in sweep["command"] for word in macros.get(part[2:-1], [part])]
+    (tmp_path / "plangrad").write_text('#!/bin/sh\nprintf "%s\\n" "$@"')
+    (tmp_path / "plangrad").chmod(0o755)
+    environment = {"PATH": f"{tmp_path}:{os.defpath}", "WANDB_RUN_ID": "abc"}
+    stage, recipe, *overrides = subprocess.check_output(command, env=environment, text=True).split()
+    config = load_config(recipe, overrides)
+    assert (stage, config.out) == ("run", Path("runs/sweep/abc"))
+    assert {key: attrgetter(key)(config) for key in drawn} == drawn
+    assert (config.eval.suite.stem, config.eval.heldout) == ("dev", None)

@@ -1,6 +1,7 @@
 """The main text of a web page."""
 
 import re
+import warnings
 from contextlib import suppress
 from email.message import Message
 
@@ -28,7 +29,9 @@ class WebScrape:
     parameter = "url"
 
     def __init__(self, config: ToolsConfig, resolver: Resolver = resolve) -> None:
-        import trafilatura
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "SOCKS support")  # For its downloader, unused here.
+            import trafilatura
 
         self._extract = trafilatura.extract
         self._config = config
@@ -82,7 +85,10 @@ class WebScrape:
             text = decode_file(page.body, MAX_BYTES)
         if kind not in _HTML_TYPES:
             return text.strip()
-        return self._extract(text, include_comments=False) or ""
+        if "<html" not in text.lower():  # Browsers show a fragment, and trafilatura would drop it.
+            text = f"<html>{text}</html>"
+        # Without `fast`, its second opinions take seconds on a long page.
+        return self._extract(text, include_comments=False, fast=True) or ""
 
 
 def _url_in(text: str) -> str:

@@ -151,11 +151,12 @@ def test_the_url_is_found_in_what_surrounds_it(site, text):
     "page",
     [
         Response(HTML),
+        Response(f"<p>{ARTICLE}</p>"),
         Response(gzip.compress(HTML.encode()), headers={"Content-Encoding": "gzip"}),
         Response(HTML.encode("cp1252"), headers={"Content-Type": "text/html; charset=cp1252"}),
         Response(HTML, headers={"Content-Type": "text/html; charset=nonsense"}),
     ],
-    ids=["plain", "gzip", "cp1252", "unknown charset"],
+    ids=["plain", "fragment", "gzip", "cp1252", "unknown charset"],
 )
 def test_only_the_main_text_comes_back(site, page):
     text = site(page)[1]()

@@ -2,7 +2,10 @@
 
 from itertools import cycle, islice
 
+from plangrad.checkpoints import Checkpoint
 from plangrad.config import CollectConfig
+from plangrad.config.endpoint import Endpoint
+from plangrad.errors import UserError
 from plangrad.lm.model import load_chat
 from plangrad.pipelines.cli import launch
 from plangrad.pipelines.context import Context, Facts
@@ -10,6 +13,8 @@ from plangrad.pipelines.plan import Job
 from plangrad.records import Task
 from plangrad.rollout.readers import read_tasks
 from plangrad.store import scored_shards
+
+MAX_OUTAGE_SHARE = 0.5
 
 
 def choose_tasks(
@@ -40,13 +45,21 @@ def execute(context: Context, job: Job) -> Facts:
     tasks = choose_tasks(read_tasks(config.tasks.train), varied[::-1], config.collect, job.round)
     samples = range(config.collect.group_size)
     groups = [{f"s{config.seed}/r{job.round}/{t.id}/{n}": t for n in samples} for t in tasks]
-    context.roll_out(job.policy, groups, config.collect.temperature, job.folder)
-    return {
-        "tasks": len(tasks),
-        "episodes": len(tasks) * len(samples),
-        "policy": job.policy.identity,
-        "tokenizer": load_chat(job.policy.model).identity,
-    }
+    teacher = config.collect.teacher
+    policy = Checkpoint(teacher) if isinstance(teacher, str) else teacher or job.policy
+    found = context.roll_out(policy, groups, config.collect.temperature, job.folder)
+    count, outages = len(tasks) * len(samples), found["outages"]
+    if outages > MAX_OUTAGE_SHARE * count:
+        raise UserError(
+            f"{context.name(job)}: an outage ended {outages} of {count} episodes; "
+            "run again to retry them"
+        )
+    facts: Facts = {"tasks": len(tasks), "episodes": count, "outages": outages}
+    facts["system_prompt"] = context.environment.prompt.system
+    if found["without_ids"] or isinstance(policy, Endpoint):
+        # Training then tokenises the text, and works the log-probs out again.
+        return facts | {"policy": None, "tokenizer": None}
+    return facts | {"policy": policy.identity, "tokenizer": load_chat(policy.model).identity}
 
 
 if __name__ == "__main__":

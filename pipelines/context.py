@@ -1,24 +1,29 @@
 """What the jobs of one command share, each part loaded once and only when needed."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from plangrad import processes
 from plangrad.checkpoints import Checkpoint
-from plangrad.config import Config
-from plangrad.console import progress
-from plangrad.lm.adapters import load_for_sampling
-from plangrad.lm.model import LanguageModel
+from plangrad.config import Config, ModelConfig
+from plangrad.config.endpoint import Endpoint
+from plangrad.console import Advance, progress
+from plangrad.errors import RESUME, UserError
 from plangrad.pipelines.plan import Job
 from plangrad.records import Episode, Task
 from plangrad.reward.judge import Judge, configured_judge
-from plangrad.rollout.agent import play
-from plangrad.rollout.environment import Environment
-from plangrad.rollout.toolbox import build_executor
+from plangrad.rollout.caps import Budget, endpoints
 from plangrad.store import read_shard, shard_path, write_shard
 from plangrad.tracking import Tracker
+
+# Scoring from cached verdicts needs no model, and so should not wait for torch.
+if TYPE_CHECKING:
+    from plangrad.lm.model import LanguageModel
+    from plangrad.rollout.attempt import Agent
+    from plangrad.rollout.environment import Environment
 
 Facts = dict[str, Any]
 
@@ -27,11 +32,14 @@ class Context:
     def __init__(self, config: Config, tracker: Tracker) -> None:
         self.config = config
         self.tracker = tracker
-        self._planners: dict[Checkpoint, LanguageModel] = {}
+        self._planners: dict[tuple[Checkpoint, ModelConfig], LanguageModel] = {}
 
     @cached_property
-    def environment(self) -> Environment:
-        return Environment(self.config, build_executor(self.config.tools))
+    def environment(self) -> "Environment":
+        from plangrad.rollout.environment import Environment
+        from plangrad.rollout.toolbox import build_executor
+
+        return Environment(self.config, build_executor(self.config.tools, self.config.out))
 
     @cached_property
     def judge(self) -> Judge | None:
@@ -40,11 +48,14 @@ class Context:
     def name(self, job: Job) -> str:
         return job.folder.relative_to(self.config.out).as_posix()
 
-    def planner(self, checkpoint: Checkpoint) -> LanguageModel:
-        if checkpoint not in self._planners:
+    def planner(self, checkpoint: Checkpoint, *, exact: bool = True) -> "LanguageModel":
+        from plangrad.lm.adapters import load_for_sampling
+
+        settings = self.config.model.exact() if exact else self.config.model
+        if (checkpoint, settings) not in self._planners:
             self.free_planner()
-            self._planners[checkpoint] = load_for_sampling(self.config.model, checkpoint)
-        return self._planners[checkpoint]
+            self._planners[checkpoint, settings] = load_for_sampling(settings, checkpoint)
+        return self._planners[checkpoint, settings]
 
     def free_planner(self) -> None:
         """Only one copy of the planner's model is ever in memory."""
@@ -52,31 +63,78 @@ class Context:
 
     def roll_out(
         self,
-        checkpoint: Checkpoint,
+        policy: Checkpoint | Endpoint,
         groups: Sequence[Mapping[str, Task]],
         temperature: float,
         folder: Path,
-    ) -> None:
+        *,
+        controlled: bool = False,
+    ) -> Counter[str]:
         """Write this process's shards of episodes. `groups` gives each task's episode ids.
 
-        Episodes that are already stored are kept, unless an outage ended them.
+        Episodes that are already stored are kept, unless an outage ended them. With `controlled`,
+        the controller chooses the actions, if the config has one. It returns how many of all the
+        episodes met an outage, and how many are `without_ids`.
         """
-        size = self.config.shard_tasks
+
+        def agent() -> "Agent":
+            if isinstance(policy, Endpoint):
+                return self.environment.teacher_agent(policy, temperature)
+            load = partial(self.planner, policy, exact=temperature == 0)
+            return self.environment.policy_agent(policy, load, temperature, controlled=controlled)
+
+        size, name = self.config.shard_tasks, folder.relative_to(self.config.out).as_posix()
         starts = processes.my_share(range(0, len(groups), size))
         total = sum(len(group) for start in starts for group in groups[start : start + size])
-        with progress(folder.relative_to(self.config.out).as_posix(), total) as advance:
+        budget = Budget.of(self.config.agent, "job", shares=processes.count())
+        counts = Counter[str]()
+        with progress(name, total) as advance:
             for start in starts:
-                path = shard_path(folder, start // size)
                 tasks = {k: v for group in groups[start : start + size] for k, v in group.items()}
-                stored = read_shard(path, Episode) if path.exists() else []
-                episodes = {item.id: item for item in stored if item.ending != "outage"}
-                advance(len(episodes))
-                if missing := {name: task for name, task in tasks.items() if name not in episodes}:
-                    agent = self.environment.model_agent(self.planner(checkpoint), temperature)
-                    episodes |= {item.id: item for item in play(agent, missing, advance)}
-                    write_shard(path, Episode, [episodes[name] for name in tasks])
-        processes.wait()
+                path = shard_path(folder, start // size)
+                episodes = self._fill_shard(path, tasks, agent, budget, advance)
+                counts["missing"] += len(tasks) - len(episodes)
+                counts["outages"] += sum(episode.ending == "outage" for episode in episodes)
+                counts["without_ids"] += sum(episode.lacks_ids for episode in episodes)
+        counts = sum(processes.gather(counts), Counter[str]())
+        if missing := counts["missing"]:
+            cap = next(filter(None, processes.gather(budget.reached())))
+            raise UserError(
+                f"{name}: agent.job_{cap} is reached, with {missing} episodes to go; "
+                f"raise it, and {RESUME}"
+            )
+        return counts
+
+    def _fill_shard(
+        self,
+        path: Path,
+        tasks: Mapping[str, Task],
+        agent: Callable[[], "Agent"],
+        budget: Budget,
+        advance: Advance,
+    ) -> list[Episode]:
+        from plangrad.rollout.agent import play
+
+        stored = read_shard(path, Episode) if path.exists() else []
+        for episode in stored:
+            budget.spend(episode.usage, len(episode.steps))
+        episodes = {item.id: item for item in stored if item.ending != "outage"}
+        advance(len(episodes))
+        missing = {name: task for name, task in tasks.items() if name not in episodes}
+        if not missing or budget.reached():
+            return list(episodes.values())
+        # What a server was paid for outlives an error. A local shard is whole or absent, so that a
+        # rerun batches it in the same way and gives the same bits.
+        keep = bool(endpoints(self.config))
+        try:
+            play(agent(), missing, advance, budget, episodes)
+            keep = True
+        finally:
+            if keep and episodes:
+                write_shard(path, Episode, [episodes[name] for name in tasks if name in episodes])
+        return list(episodes.values())
 
     def close(self) -> None:
-        if "environment" in vars(self):
-            self.environment.executor.close()
+        for part in (vars(self).get("environment"), vars(self).get("judge")):
+            if part:
+                part.close()

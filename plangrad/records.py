@@ -176,6 +176,10 @@ class Episode(Record):
     logged_outcome: float | None = None
     """An imported episode's reward or verdict. Like a gold answer, it is for scoring alone."""
 
+    @property
+    def lacks_ids(self) -> bool:
+        return any(step.actor == PLANNER and step.sample is None for step in self.steps)
+
 
 class StepScore(Record):
     quality: float | None

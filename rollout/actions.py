@@ -1,6 +1,7 @@
-"""The planner's reply format: `TOOL:`, an optional `REASONING:`, and `INPUT:`."""
+"""The line format of an action: `TOOL:`, an optional `REASONING:`, and `INPUT:`."""
 
 import re
+from collections.abc import Collection
 
 from plangrad.records import ESCALATE, Action, Finish
 
@@ -27,7 +28,7 @@ def format_action(action: Action) -> str:
     return "\n".join(lines)
 
 
-def parse_action(text: str) -> Action:
+def parse_action(text: str, need_no_input: Collection[str] = (ESCALATE,)) -> Action:
     """The reply's first action. Its input runs to the end of the turn, so it can hold code."""
     text = text.lstrip(DECORATION)
     if not _may_open_an_action(text):
@@ -44,9 +45,17 @@ def parse_action(text: str) -> Action:
     if not tool:
         raise ParseError("start with a TOOL: line")
     tool_input = fields.get("input", "").strip()
-    if not tool_input and tool != ESCALATE:
+    if not tool_input and tool not in need_no_input:
         raise ParseError("add an INPUT: line")
     return Action(tool=tool, input=tool_input, reasoning=fields.get("reasoning", "").strip())
+
+
+def split_actions(text: str) -> list[str]:
+    """The reply, from each of its actions on. What follows a made-up result is not the reply's."""
+    parts = [text.lstrip(DECORATION)]
+    while (end := _end_of_action(parts[-1])) and end[0] == "\nTOOL:":
+        parts.append(parts[-1][end.start() + 1 :])
+    return parts
 
 
 def early_finish(text: str) -> Finish | None:
@@ -54,13 +63,17 @@ def early_finish(text: str) -> Finish | None:
     text = text.lstrip(DECORATION)
     if not _may_open_an_action(text):
         return "rejected"
-    tool_input = next((m for m in FIELD.finditer(text) if m[1].lower() == "input"), None)
-    return "stop" if tool_input and ANOTHER_TURN.search(text, tool_input.end()) else None
+    return "stop" if _end_of_action(text) else None
 
 
 def quote_markers(text: str) -> str:
     """Outside text, with no line that could pass for a line of an action."""
     return MARKER_LINE.sub("| ", text)
+
+
+def _end_of_action(text: str) -> re.Match[str] | None:
+    tool_input = next((m for m in FIELD.finditer(text) if m[1].lower() == "input"), None)
+    return tool_input and ANOTHER_TURN.search(text, tool_input.end())
 
 
 def _may_open_an_action(text: str) -> bool:

@@ -1,14 +1,20 @@
-"""What the agent knows while it works on a query, and the prompt that shows it."""
+"""What the agent knows in one loop, and the prompt that shows it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Generic, TypeVar
 
-from plangrad.config import AgentConfig
-from plangrad.lm.chat import Message
-from plangrad.records import ANSWER, ESCALATE, USER, Step
-from plangrad.rollout.actions import format_action, quote_markers
-from plangrad.rollout.executor import Executor
+from plangrad.lm.chat import Chat, Message
+from plangrad.records import USER, Loop, Step, ToolResult
+from plangrad.rollout.actions import quote_markers
+from plangrad.rollout.formats import ActionFormat
+from plangrad.rollout.roles import SOLVE, Role
+
+F = TypeVar("F", bound=ActionFormat, covariant=True)
 
 FORCE_ANSWER = "No turns left: answer now."
+GO_ON = "Go on."
 
 
 @dataclass(eq=False)
@@ -18,48 +24,94 @@ class Memory:
     query: str
     steps: list[Step] = field(default_factory=list)
     must_answer: bool = False
+    loop: Loop | None = None
+    system: str | None = None
+    """An imported episode's own system prompt."""
+
+    @property
+    def role(self) -> str:
+        return self.loop.role if self.loop else SOLVE
+
+    def window(self, turns: int) -> tuple[str, list[Step]]:
+        """The opening message and the latest turns. What a user said is never forgotten."""
+        places = [place for place, step in enumerate(self.steps) if step.actor != USER]
+        start = places[-turns:][0] if places else len(self.steps)
+        said = [step.text for step in self.steps[:start] if step.actor == USER]
+        opening = "\n".join([self.loop.brief if self.loop else self.query, *said])
+        return quote_markers(opening), self.steps[start:]
+
+
+def shown(result: ToolResult) -> str:
+    return (result.output or "No results.") if result.ok else f"Error: {result.error}"
+
+
+def remarks(step: Step) -> list[str]:
+    """What the loop itself has to say about a step."""
+    error = step.parse_error and f"Error: {step.parse_error}"
+    return [line for line in (error, step.verdict and step.verdict.feedback) if line]
 
 
 def observation(step: Step) -> str:
-    lines = [f"Error: {step.parse_error}"] if step.parse_error else []
-    for call in step.calls:
-        result = call.result
-        lines.append((result.output or "No results.") if result.ok else f"Error: {result.error}")
-    if step.verdict and step.verdict.feedback:
-        lines.append(step.verdict.feedback)
-    return quote_markers("\n".join(lines))
+    return quote_markers("\n".join([*(shown(call.result) for call in step.calls), *remarks(step)]))
 
 
 @dataclass(frozen=True)
-class PromptFormat:
-    system: str
+class PromptFormat(Generic[F]):
+    """Actions are the assistant's text, and observations the user's."""
+
+    format: F
+    roles: Mapping[str, Role]
     memory_turns: int
 
+    @property
+    def system(self) -> str:
+        return self.system_of(Memory(""))
+
+    def system_of(self, memory: Memory) -> str:
+        role = self.roles[memory.role]
+        listed = (offer.line for offer in role.offers.values())
+        return memory.system or "\n".join([role.instructions, *listed, *self.format.rules()])
+
     def messages(self, memory: Memory) -> list[Message]:
-        messages = [Message("system", self.system), Message("user", quote_markers(memory.query))]
-        for step in memory.steps[-self.memory_turns :]:
+        opening, steps = memory.window(self.memory_turns)
+        messages = [Message("system", self.system_of(memory))]
+        heard = [opening]
+        for step in steps:
             if step.actor == USER:
-                # What the planner said last got no observation: this is its reply.
-                messages[-1] = Message(
-                    "user", f"{messages[-1].content}\n{quote_markers(step.text)}".strip()
-                )
-                continue
-            reply = format_action(step.action) if step.action else step.text
-            messages += [Message("assistant", reply), Message("user", observation(step))]
-        if memory.must_answer:
-            messages[-1] = Message("user", f"{messages[-1].content}\n{FORCE_ANSWER}")
-        return messages
+                heard.append(quote_markers(step.text))
+            else:
+                messages += [_from_user(heard), Message("assistant", self.reply(step))]
+                heard = [observation(step)]
+        return [*messages, _from_user([*heard, FORCE_ANSWER] if memory.must_answer else heard)]
+
+    def reply(self, step: Step) -> str:
+        return self.format.write(step.actions) if step.action else step.text
+
+    def request(self, memory: Memory) -> dict[str, Any]:
+        """The prompt as fields of a chat completion."""
+        return {"messages": [message._asdict() for message in self.messages(memory)]}
+
+    def render(self, memory: Memory, chat: Chat) -> str:
+        return chat.render(self.messages(memory))
+
+    def encode(self, memory: Memory, chat: Chat) -> tuple[int, ...]:
+        return _encode(chat, tuple(self.messages(memory)))
+
+    def encode_reply(self, step: Step, chat: Chat) -> tuple[int, ...]:
+        return chat.encode_reply(self.reply(step))
 
 
-def prompt_format(config: AgentConfig, executor: Executor) -> PromptFormat:
-    lines = [
-        config.instructions,
-        *(f"{name}: {tool.description}" for name, tool in executor.tools.items()),
-        f"{ANSWER}: give the final answer",
-        f"{ESCALATE}: if you cannot know",
-        "Reply only with:",
-        "TOOL: a name above",
-        "REASONING: optional",
-        "INPUT: its input",
-    ]
-    return PromptFormat("\n".join(lines), config.memory_turns)
+def _from_user(parts: Sequence[str]) -> Message:
+    return Message("user", "\n".join(filter(None, parts)) or GO_ON)
+
+
+@lru_cache(maxsize=256)
+def _encode(chat: Chat, messages: tuple[Message, ...]) -> tuple[int, ...]:
+    """The episodes of a group are mostly in the same few states."""
+    return chat.encode(messages)
+
+
+def prompt_format(config: Any, executor: Any) -> PromptFormat[ActionFormat]:
+    from plangrad.rollout import prompts
+
+    return prompts.prompt_format(config, executor.tools)

@@ -1,29 +1,112 @@
 """The agent around the planner, and the collecting of its episodes."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from plangrad.config.base import Condition, Count, Fraction, Positive, Role, Section, Weight, unset
+from plangrad.config.base import (
+    Condition,
+    Count,
+    Fraction,
+    Positive,
+    Role,
+    Section,
+    Weight,
+    keys,
+    unset,
+)
+from plangrad.config.endpoint import Endpoint, ModelSource
+
+PatternName = Literal[
+    "react",
+    "router",
+    "plan_execute",
+    "supervisor",
+    "reflect",
+    "reflect+router",
+    "reflect+plan_execute",
+    "reflect+supervisor",
+]
+Retries = Annotated[int, Field(ge=0, strict=True)]
+
+
+class Specialist(Section):
+    tools: Annotated[tuple[str, ...], Field(min_length=1)]
+    description: str | None = None
+    """How the supervisor's prompt lists it; null names its tools."""
+    instructions: str | None = None
+    """The start of its system prompt; null is `agent.instructions`."""
+
+
+def _an_endpoint(source: str | Endpoint) -> str | Endpoint:
+    if isinstance(source, str):
+        raise ValueError("should be like {url: http://localhost:8000/v1, model: NAME}")
+    return source
 
 
 class AgentConfig(Section):
+    pattern: PatternName = "react"
+    """How the agent is put together. `reflect` wraps `react`, or the pattern after the `+`."""
     instructions: Annotated[str, Role.TEXT] = "Answer the question with tools, one a turn."
     """The start of the system prompt. The tool list and the reply format follow it."""
+    action_format: Literal["line", "json", "native"] = "line"
+    """How the planner writes an action. `native` is the model's own way to call tools."""
+    max_calls: Count = 1
+    """Tool calls in one turn. They run concurrently."""
     max_turns: Count = 10
-    """Turns before an answer is forced."""
+    """Turns of one loop before an answer is forced."""
     memory_turns: Count = 5
     """How many of the latest turns a prompt shows."""
     patience: Count = 3
     """The verifier forces an answer after this many useless turns in a row."""
+    argument_retries: Retries = 3
+    """Further tries, in one loop, after arguments that do not fit a tool's schema."""
     max_new_tokens: Count = 128
-    """Limit on one reply of the planner or the generator."""
+    """Limit on one reply of any model in the loop."""
     answer_template: Annotated[str, Field(pattern=r"\{answer\}"), Role.TEXT] = "{answer}"
     """The template generator's text. It is what gets graded, so keep it to one short sentence."""
-    generator_model: Annotated[str | None, Role.MODEL] = None
-    """A frozen causal LM that writes the answer from memory, in place of the template."""
+    generator_model: Annotated[ModelSource | None, Role.MODEL] = None
+    """A frozen causal LM that writes the answer, in place of the template, and summarises notes."""
+    verifier_model: Annotated[ModelSource | None, Role.MODEL] = None
+    """A frozen judge that says, after the rules, whether a turn helped and whether to go on."""
+    step_turns: Count = 3
+    """Turns for one step of a plan."""
+    replans: Retries = 1
+    """New plans after a failed step."""
+    notes_chars: Annotated[int, Field(ge=100)] = 1200
+    """Earlier results that are handed from one loop to the next are summarised beyond this."""
+    revisions: Count = 2
+    """The most times that `reflect` sends a draft back."""
+    critic_model: Annotated[ModelSource | None, Role.MODEL] = None
+    """The frozen causal LM that checks a draft; null is the planner's own model."""
+    specialists: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], Specialist] = Field({})
+    """By name, each with `tools`; empty is a `researcher` that looks things up and an `analyst`."""
+    specialist_model: Annotated[ModelSource | None, Role.MODEL] = None
+    """A frozen causal LM that plays the specialists; with null the planner does, and learns to."""
+    server: Annotated[Annotated[ModelSource, AfterValidator(_an_endpoint)] | None, Role.TUNING] = (
+        None
+    )
+    """A vLLM server of `model.name`, which samples the planner in place of this process."""
+    server_logprobs: Annotated[Literal["raw", "processed"], Role.TUNING] = "raw"
+    """`processed` if the server runs with `--logprobs-mode processed_logprobs`."""
     concurrency: Annotated[Count, Role.TUNING] = 256
     """Episodes in flight at once, in each process."""
+    episode_turns: Count | None = None
+    """Cap on an episode's steps, over all its loops."""
+    episode_tokens: Count | None = None
+    """Cap on an episode's prompt tokens and new tokens, over all its models."""
+    episode_seconds: Positive | None = None
+    """Cap on the time from an episode's start."""
+    episode_dollars: Positive | None = None
+    """Cap on what an episode spends at endpoints with prices."""
+    job_turns: Annotated[Count | None, Role.TUNING] = None
+    """No episode starts once a collection or an evaluation has this many steps."""
+    job_tokens: Annotated[Count | None, Role.TUNING] = None
+    """The same, for tokens."""
+    job_seconds: Annotated[Positive | None, Role.TUNING] = None
+    """The same, for the time since this command took the job up."""
+    job_dollars: Annotated[Positive | None, Role.TUNING] = None
+    """The same, for dollars."""
 
 
 class CollectConfig(Section):
@@ -35,6 +118,8 @@ class CollectConfig(Section):
     """Sampling temperature."""
     revisit: Annotated[Fraction, Role.INPUT] = 0.0
     """Share of a later round given to tasks whose rewards still varied in the round before."""
+    teacher: Annotated[ModelSource | None, Role.MODEL] = None
+    """Another model that plays the planner while collecting. Evaluation and export never use it."""
 
 
 class ControllerConfig(Section):
@@ -48,8 +133,23 @@ class ControllerConfig(Section):
     """Of the rules' score for an action, from -0.5 to 0."""
 
 
+def _in_pattern(part: str, names: str) -> Condition:
+    return Condition("agent.pattern", lambda v: part in str(v), keys("agent", names))
+
+
 CONDITIONS = (
     Condition("agent.generator_model", unset, ("agent.answer_template",)),
+    Condition("agent.pattern", lambda v: "router" not in str(v), keys("agent", "max_turns")),
+    Condition("agent.pattern", lambda v: v not in ("react", "router"), ("agent.notes_chars",)),
+    _in_pattern("plan_execute", "step_turns replans"),
+    _in_pattern("reflect", "revisions critic_model"),
+    _in_pattern("supervisor", "specialists specialist_model"),
+    Condition("agent.server", bool, ("agent.server_logprobs",)),
+    Condition(
+        "controller.samples",
+        lambda v: v != 1,
+        keys("controller", "temperature value_weight heuristic_weight"),
+    ),
     Condition("rounds", lambda v: v != 1, ("collect.revisit",)),
     Condition("collect.tasks", bool, ("collect.revisit",)),
 )

@@ -135,7 +135,9 @@ def test_episodes_follow_from_their_ids_however_many_are_in_flight(guesser):
     tasks = {str(n): Task(id="t", query="Is red warm?") for n in range(16)}
 
     def texts(concurrency):
-        agent = replace(world.model_agent(lm, temperature=1), concurrency=concurrency)
+        agent = world.model_agent(lm, temperature=1)
+        settings = agent.settings.model_copy(update={"concurrency": concurrency})
+        agent = replace(agent, settings=settings)
         return [tuple(step.text for step in episode.steps) for episode in play(agent, tasks)]
 
     assert texts(1) == texts(5) == texts(16)

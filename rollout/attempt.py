@@ -1,0 +1,112 @@
+"""One episode in the making, and the parts that every pattern is composed of."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from plangrad.config import AgentConfig
+from plangrad.config.agent import Specialist
+from plangrad.files import digest
+from plangrad.records import Action, Ending, Loop, Step, ToolCall, Usage, Verdict
+from plangrad.reward.verifier import Turn
+from plangrad.rollout.calls import Dispatcher
+from plangrad.rollout.caps import Budget
+from plangrad.rollout.memory import Memory
+from plangrad.rollout.planner import Planner, Stop, Writer
+from plangrad.rollout.roles import SOLVE, Role
+
+Perform = Callable[[Sequence[Action]], Awaitable[tuple[ToolCall, ...]]]
+
+
+class Outcome(NamedTuple):
+    """How a loop, or a whole pattern, came out."""
+
+    ending: Ending
+    answer: str = ""
+
+
+@dataclass(frozen=True)
+class Agent:
+    """What all the episodes of a batch share."""
+
+    settings: AgentConfig
+    roles: Mapping[str, Role]
+    team: Mapping[str, Specialist]
+    planner: Planner
+    tools: Dispatcher
+    verify: Callable[[Turn], Awaitable[tuple[Verdict, Usage]]]
+    generator: Writer | None = None
+    critic: Writer | None = None
+    specialist: Planner | None = None
+    """It plays the specialists, if the planner does not."""
+
+
+@dataclass(eq=False)
+class Attempt:
+    """It holds the query and never the task, so nothing in the loop can see a gold answer."""
+
+    agent: Agent
+    query: str
+    seed: str
+    budget: Budget
+    steps: list[Step] = field(default_factory=list)
+    _loops: int = 0
+
+    def open(self, role: str, brief: str) -> Memory:
+        """The empty memory of a new loop."""
+        self._loops += 1
+        is_plain = (self._loops, role, brief) == (1, SOLVE, self.query)
+        loop = None if is_plain else Loop(number=self._loops, role=role, brief=brief)
+        return Memory(self.query, loop=loop)
+
+    async def decide(self, memory: Memory) -> tuple[Step, tuple[Action, ...]]:
+        """The planner's next step, which is not yet among `steps`."""
+        self._check_caps()
+        planner = self.agent.specialist if self._is_frozen(memory) else None
+        seed = f"{self.seed}/{len(self.steps)}"
+        step, actions, usage = await (planner or self.agent.planner).decide(memory, seed)
+        self.budget.spend(usage, turns=1)
+        return step.model_copy(update={"loop": memory.loop, "forced": memory.must_answer}), actions
+
+    async def turn(self, memory: Memory, perform: Perform | None = None) -> Step:
+        """Plan, execute, verify, remember. `perform` takes the place of the tools."""
+        step, actions = await self.decide(memory)
+        # Its place is taken now: a specialist's steps follow the step that called on it.
+        place = len(self.steps)
+        self.steps.append(self._as_recorded(memory, step))
+        if not step.is_final:
+            wanted = () if memory.must_answer else actions
+            offers = self.agent.roles[memory.role].offers
+            work = perform(wanted) if perform else self.agent.tools.run(wanted, offers, self.seed)
+            step = step.model_copy(update={"calls": await work})
+            verdict, usage = await self.agent.verify(Turn(self.query, memory.steps, step))
+            self.budget.spend(usage)
+            step = step.model_copy(update={"verdict": verdict})
+            self.steps[place] = self._as_recorded(memory, step)
+        memory.steps.append(step)
+        if any(call.result.outage for call in step.calls):
+            raise Stop("outage")
+        return step
+
+    async def consult(self, actor: str, model: Writer, prompt: str) -> str:
+        """A frozen model's reply. It is a step of the episode, but never one to train on."""
+        self._check_caps()
+        text, usage = await model.write(prompt)
+        self.budget.spend(usage, turns=1)
+        self.steps.append(Step(actor=actor, state=digest(prompt), text=text, action=None))
+        return text
+
+    def _check_caps(self) -> None:
+        if self.budget.reached():
+            raise Stop("capped")
+
+    def _is_frozen(self, memory: Memory) -> bool:
+        return self.agent.specialist is not None and memory.role in self.agent.team
+
+    def _as_recorded(self, memory: Memory, step: Step) -> Step:
+        if self._is_frozen(memory):
+            return step.model_copy(update={"actor": memory.role, "sample": None})
+        return step
+
+
+Pattern = Callable[[Attempt, str], Awaitable[Outcome]]

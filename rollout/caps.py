@@ -1,0 +1,60 @@
+"""Limits on what an episode, or a whole job, may take."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, Self
+
+from plangrad.config import AgentConfig, Config
+from plangrad.config.endpoint import Endpoint
+from plangrad.errors import UserError
+from plangrad.records import Usage
+
+MEASURES = ("turns", "tokens", "seconds", "dollars")
+
+
+@dataclass
+class Budget:
+    caps: Mapping[str, float] = field(default_factory=dict)
+    turns: int = 0
+    usage: Usage = field(default_factory=Usage)
+    started: float = field(default_factory=time.monotonic)
+
+    @classmethod
+    def of(cls, config: AgentConfig, scope: Literal["episode", "job"], shares: int = 1) -> Self:
+        """Processes work side by side, so each has a share of all but the time."""
+        caps = {measure: getattr(config, f"{scope}_{measure}") for measure in MEASURES}
+        return cls({k: cap if k == "seconds" else cap / shares for k, cap in caps.items() if cap})
+
+    def spend(self, usage: Usage, turns: int = 0) -> None:
+        self.usage += usage
+        self.turns += turns
+
+    def reached(self) -> str | None:
+        """The measure whose cap is reached, if any."""
+        spent = {
+            "turns": self.turns,
+            "tokens": self.usage.prompt_tokens + self.usage.new_tokens,
+            "seconds": time.monotonic() - self.started,
+            "dollars": self.usage.dollars,
+        }
+        return next((measure for measure, cap in self.caps.items() if spent[measure] >= cap), None)
+
+
+def endpoints(config: Config) -> list[Endpoint]:
+    """Those that the agent's loop may call."""
+    values = [config.collect.teacher, *(value for _, value in config.agent)]
+    return [value for value in values if isinstance(value, Endpoint)]
+
+
+def check_caps(config: Config) -> None:
+    has_prices = any(item.input_price or item.output_price for item in endpoints(config))
+    for key in ("episode_dollars", "job_dollars"):
+        if getattr(config.agent, key) and not has_prices:
+            raise UserError(f"agent.{key} cannot apply while no endpoint in the loop has a price")
+
+
+def episodes_in_flight(config: Config) -> int:
+    """They all finish after a job's cap is reached, so under one none waits in a server's queue."""
+    queues = endpoints(config) if Budget.of(config.agent, "job").caps else []
+    return min([config.agent.concurrency, *(endpoint.concurrency for endpoint in queues)])

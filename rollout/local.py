@@ -1,0 +1,103 @@
+"""The loop's models, run in this process over the prefix tree."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import cast
+
+from plangrad.files import digest
+from plangrad.lm.chat import Message
+from plangrad.lm.model import LanguageModel
+from plangrad.lm.sampler import Sampler
+from plangrad.records import Finish, Sample, Usage
+from plangrad.rollout.formats import ActionFormat
+from plangrad.rollout.memory import Memory, PromptFormat
+from plangrad.rollout.planner import Decision, Stop, decision
+from plangrad.rollout.scheduler import Pending
+
+
+class _Sampling:
+    """A sampler as a worker. Its cache lives as long as it does: make one for each shard."""
+
+    urgent = False
+
+    def __init__(
+        self,
+        lm: LanguageModel,
+        temperature: float,
+        max_new_tokens: int,
+        ends_early: Callable[[Sequence[int]], Finish | None] = lambda tokens: None,
+    ) -> None:
+        self._sampler = Sampler(
+            lm, temperature=temperature, max_new_tokens=max_new_tokens, ends_early=ends_early
+        )
+        self._unfinished = 0
+
+    def submit(self, prompt: Sequence[int], seed: str) -> Pending[Sample]:
+        future = Future[Sample]()
+        self._sampler.submit(future, prompt, seed)
+        self._unfinished += 1
+        return Pending(future, self)
+
+    def work(self) -> bool:
+        if not self._unfinished:
+            return False
+        for future, sample in self._sampler.step():
+            self._unfinished -= 1
+            cast(Future[Sample], future).set_result(sample)
+        return True
+
+
+class LocalPlanner:
+    def __init__(
+        self,
+        lm: LanguageModel,
+        prompt: PromptFormat[ActionFormat],
+        temperature: float,
+        max_new_tokens: int,
+    ) -> None:
+        self._lm = lm
+        self._prompt = prompt
+        self._sampling = _Sampling(
+            lm,
+            temperature,
+            max_new_tokens,
+            lambda tokens: prompt.format.early_finish(lm.chat.decode(tokens)),
+        )
+
+    async def decide(self, memory: Memory, seed: str) -> Decision:
+        return (await self.candidates(memory, [seed]))[0]
+
+    async def candidates(self, memory: Memory, seeds: Sequence[str]) -> list[Decision]:
+        prompt = self._prompt.encode(memory, self._lm.chat)
+        if len(prompt) >= self._lm.context:
+            raise Stop("overflow")
+        pending = [self._sampling.submit(prompt, seed) for seed in seeds]
+        return [self._decision(await sample) for sample in pending]
+
+    def _decision(self, sample: Sample) -> Decision:
+        return decision(
+            self._prompt.format.parse,
+            self._lm.chat.decode(sample.token_ids),
+            state=digest(sample.prompt_ids),
+            cut_off=sample.finish == "length",
+            usage=_usage(sample),
+            sample=sample,
+        )
+
+
+class LocalWriter:
+    def __init__(self, lm: LanguageModel, max_new_tokens: int) -> None:
+        self._chat = lm.chat
+        self._room = max(lm.context - max_new_tokens, 1)
+        self._sampling = _Sampling(lm, 0, max_new_tokens)
+
+    async def write(self, prompt: str) -> tuple[str, Usage]:
+        # The request comes last, so the oldest notes are what is lost if they do not all fit.
+        ids = self._chat.encode([Message("user", prompt)])[-self._room :]
+        sample = await self._sampling.submit(ids, "greedy")
+        return self._chat.decode(sample.token_ids).strip(), _usage(sample)
+
+
+def _usage(sample: Sample) -> Usage:
+    sizes = {"prompt_tokens": len(sample.prompt_ids), "new_tokens": len(sample.token_ids)}
+    return Usage(model_calls=1, **sizes)

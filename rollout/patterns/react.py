@@ -1,0 +1,48 @@
+"""`react` and `router`, and the loop that the other patterns are built on."""
+
+from collections.abc import Callable
+
+from plangrad.records import ESCALATE, Step
+from plangrad.rollout.attempt import Attempt, Outcome, Perform
+from plangrad.rollout.memory import Memory
+from plangrad.rollout.roles import SOLVE
+from plangrad.rollout.tools.base import failed_validation
+
+
+async def react(attempt: Attempt, brief: str) -> Outcome:
+    return await loop(attempt, attempt.open(SOLVE, brief), attempt.agent.settings.max_turns)
+
+
+async def router(attempt: Attempt, brief: str) -> Outcome:
+    """One call, then the answer. That it must come is the plan here, and no failure."""
+    outcome = await loop(attempt, attempt.open(SOLVE, brief), max_turns=1)
+    return outcome._replace(ending="answered") if outcome.answer else outcome
+
+
+async def loop(
+    attempt: Attempt,
+    memory: Memory,
+    max_turns: int,
+    *,
+    perform: Perform | None = None,
+    until: Callable[[Step], bool] = lambda step: False,
+) -> Outcome:
+    """Take turns until the planner answers or escalates, or has to, or a step passes `until`."""
+    while True:
+        step = await attempt.turn(memory, perform)
+        if step.action and step.action.tool == ESCALATE:
+            return Outcome("escalated")
+        answer = step.action.input if step.action and step.is_final else ""
+        if memory.must_answer:
+            return Outcome("forced", answer)
+        if step.is_final or until(step):
+            return Outcome("answered", answer)
+        memory.must_answer = (
+            len(memory.steps) >= max_turns
+            or (step.verdict is not None and not step.verdict.go_on)
+            or _invalid_turns(memory) > attempt.agent.settings.argument_retries
+        )
+
+
+def _invalid_turns(memory: Memory) -> int:
+    return sum(any(failed_validation(call.result) for call in s.calls) for s in memory.steps)

@@ -1,0 +1,82 @@
+"""What a loop is told to do, and what it may call."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from plangrad.config import AgentConfig
+from plangrad.config.agent import Specialist
+from plangrad.errors import UserError
+from plangrad.records import ANSWER, CRITIC, ESCALATE, GENERATOR, PLAN, PLANNER, USER
+from plangrad.rollout.formats import Offer
+from plangrad.rollout.tools.base import Tool
+
+SOLVE = "solve"
+ROUTE = "route"
+RESERVED = (SOLVE, ROUTE, PLAN, ANSWER, ESCALATE, PLANNER, USER, CRITIC, GENERATOR)
+LOOK_UPS = ("search", "scrape", "weather")
+
+PLANNING = "Do not use a tool yet: plan how to answer the question with these."
+PLAN_SHAPE = "give the objective, then a line for each step, such as `1. tool: what for`"
+
+
+class Role(NamedTuple):
+    instructions: str
+    offers: Mapping[str, Offer]
+
+
+def roles(config: AgentConfig, tools: Mapping[str, Tool]) -> dict[str, Role]:
+    """Those of every pattern, so that any episode's prompts can be built again."""
+    endings = {ANSWER: _offer(ANSWER, "give the final answer"), ESCALATE: _escalate()}
+
+    def worker(instructions: str | None, names: Iterable[str]) -> Role:
+        offers = {name: _offer_of(tools[name]) for name in names}
+        return Role(instructions or config.instructions, offers | endings)
+
+    team = specialists(config, tools)
+    routes = {
+        name: _offer(name, member.description or f"hand it work for {' or '.join(member.tools)}")
+        for name, member in team.items()
+    }
+    planning = [config.instructions, PLANNING, *(tool.line for tool in tools.values())]
+    return {
+        SOLVE: worker(None, tools),
+        PLAN: Role("\n".join(planning), {PLAN: _offer(PLAN, PLAN_SHAPE)}),
+        ROUTE: Role(config.instructions, routes | endings),
+        **{name: worker(member.instructions, member.tools) for name, member in team.items()},
+    }
+
+
+def specialists(config: AgentConfig, tools: Mapping[str, Tool]) -> dict[str, Specialist]:
+    for name, member in config.specialists.items():
+        if name in RESERVED:
+            raise UserError(f"agent.specialists: the name {name} is taken")
+        if unknown := [tool for tool in member.tools if tool not in tools]:
+            raise UserError(
+                f"agent.specialists: {name} has {unknown[0]}, which is not among the tools "
+                f"({', '.join(tools)})"
+            )
+    split = {
+        "researcher": tuple(name for name in tools if name in LOOK_UPS),
+        "analyst": tuple(name for name in tools if name not in LOOK_UPS),
+    }
+    return config.specialists or {k: Specialist(tools=names) for k, names in split.items() if names}
+
+
+def owner(team: Mapping[str, Specialist], name: str) -> str | None:
+    """The specialist of this name, or else the first who has a tool of this name."""
+    return name if name in team else next((k for k in team if name in team[k].tools), None)
+
+
+def _offer_of(tool: Tool) -> Offer:
+    parameter = None if tool.typed else next(iter(tool.schema.get("properties", ())), None)
+    return Offer(tool.description, tool.schema, tool.line, parameter)
+
+
+def _offer(name: str, description: str) -> Offer:
+    schema = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+    return Offer(description, schema, f"{name}: {description}", "input")
+
+
+def _escalate() -> Offer:
+    no_input = {"type": "object", "properties": {}}
+    return _offer(ESCALATE, "if you cannot know")._replace(schema=no_input, text_parameter=None)

@@ -1,0 +1,63 @@
+"""A planner that acts out plain demonstrations, as the decisions of whichever pattern is asking."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from textwrap import shorten
+
+from plangrad.config.agent import Specialist
+from plangrad.files import digest
+from plangrad.records import ANSWER, ESCALATE, PLAN, Action, Step, Usage
+from plangrad.rollout.formats import ActionFormat
+from plangrad.rollout.memory import Memory, PromptFormat
+from plangrad.rollout.planner import Decision, Stop
+from plangrad.rollout.roles import ROUTE, owner
+
+MAX_GOAL_CHARS = 40
+
+
+class ScriptedPlanner:
+    """`scripts` is keyed by each episode's seed."""
+
+    def __init__(
+        self,
+        scripts: Mapping[str, Sequence[Action]],
+        prompt: PromptFormat[ActionFormat],
+        team: Mapping[str, Specialist],
+    ) -> None:
+        self._remaining = {seed: deque(actions) for seed, actions in scripts.items()}
+        self._prompt = prompt
+        self._team = team
+
+    async def decide(self, memory: Memory, seed: str) -> Decision:
+        remaining = self._remaining[seed.rpartition("/")[0]]
+        if not remaining:
+            raise Stop("forced")
+        action = self._next(memory, remaining)
+        state, text = digest(self._prompt.request(memory)), self._prompt.format.write([action])
+        return Decision(Step(state=state, text=text, action=action), (action,), Usage())
+
+    def _next(self, memory: Memory, remaining: deque[Action]) -> Action:
+        action, role = remaining[0], memory.role
+        if role == PLAN:
+            return Action(tool=PLAN, input=_plan(memory.query, remaining))
+        if action.is_final:
+            return action  # It stays, for a specialist's answer is its supervisor's too.
+        if role == ROUTE and (name := owner(self._team, action.tool)):
+            return Action(tool=name, input=_goal(action.reasoning or action.input))
+        if role in self._team and action.tool not in self._team[role].tools:
+            return Action(tool=ESCALATE)
+        return remaining.popleft()
+
+
+def _plan(query: str, actions: Sequence[Action]) -> str:
+    """Only the first call's input can be known in advance; a later one would teach guessing."""
+    steps = []
+    for action in (action for action in actions if not action.is_final):
+        goal = action.reasoning or ("" if steps else action.input)
+        steps.append(f"{action.tool}: {_goal(goal)}" if goal else action.tool)
+    numbered = (f"{number}. {step}" for number, step in enumerate(steps or [ANSWER], 1))
+    return "\n".join([_goal(query), *numbered])
+
+
+def _goal(text: str) -> str:
+    return shorten(text, MAX_GOAL_CHARS, placeholder="") or text[:MAX_GOAL_CHARS]

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from plangrad.config import AgentConfig
 from plangrad.errors import UserError
 from plangrad.lm.chat import Chat
-from plangrad.records import PLANNER, USER, Episode, Loop, Sample, Step
+from plangrad.records import PLAN, PLANNER, USER, Episode, Loop, Sample, Step
 from plangrad.rollout.formats import ActionFormat, JsonFormat, LineFormat, NativeFormat
 from plangrad.rollout.memory import Memory, PromptFormat
 from plangrad.rollout.native import NativePrompt
-from plangrad.rollout.roles import roles
+from plangrad.rollout.roles import ROUTE, SOLVE, roles
 from plangrad.rollout.tools.base import Tool
 
 
@@ -22,6 +22,13 @@ def prompt_format(config: AgentConfig, tools: Mapping[str, Tool]) -> PromptForma
         return NativePrompt(NativeFormat(offers, config.max_calls), cast, config.memory_turns)
     kind = JsonFormat if config.action_format == "json" else LineFormat
     return PromptFormat(kind(offers, config.max_calls), cast, config.memory_turns)
+
+
+def first_prompt(config: AgentConfig, tools: Mapping[str, Tool], query: str, chat: Chat) -> str:
+    inner = config.pattern.rpartition("+")[2]
+    role = {"plan_execute": PLAN, "supervisor": ROUTE}.get(inner, SOLVE)
+    memory = Memory(query, loop=Loop(number=1, role=role, brief=query))
+    return prompt_format(config, tools).render(memory, chat)
 
 
 def tokenised(episode: Episode, prompt: PromptFormat[ActionFormat], chat: Chat) -> Episode:

@@ -44,6 +44,9 @@ def _an_endpoint(source: str | Endpoint) -> str | Endpoint:
     return source
 
 
+Served = Annotated[ModelSource, AfterValidator(_an_endpoint)]
+
+
 class AgentConfig(Section):
     pattern: PatternName = "react"
     """How the agent is put together. `reflect` wraps `react`, or the pattern after the `+`."""
@@ -83,9 +86,7 @@ class AgentConfig(Section):
     """By name, each with `tools`; empty is a `researcher` that looks things up and an `analyst`."""
     specialist_model: Annotated[ModelSource | None, Role.MODEL] = None
     """A frozen causal LM that plays the specialists; with null the planner does, and learns to."""
-    server: Annotated[Annotated[ModelSource, AfterValidator(_an_endpoint)] | None, Role.TUNING] = (
-        None
-    )
+    server: Annotated[Served | None, Role.MODEL, Role.TUNING] = None
     """A vLLM server of `model.name`, which samples the planner in place of this process."""
     server_logprobs: Annotated[Literal["raw", "processed"], Role.TUNING] = "raw"
     """`processed` if the server runs with `--logprobs-mode processed_logprobs`."""

@@ -1,6 +1,6 @@
 # Learns on two CPU cores with no key. The values were tuned on the dev split: see docs/results.md.
 rounds: 10
-shard_tasks: 100
+shard_tasks: 200
 model:
   dtype: fastest
 tools:
@@ -8,6 +8,7 @@ tools:
 agent:
   max_turns: 5
   max_new_tokens: 48
+  concurrency: 512
 warmstart:
   demonstrations: almanac:demonstrations
   epochs: 6

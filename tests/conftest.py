@@ -2,6 +2,7 @@ import os
 
 # One thread each: the models are tiny, and two test processes share the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 import functools
 

@@ -30,7 +30,7 @@ class Blocking(NamedTuple):
     """What one more kernel call costs, counted in query-key pairs."""
 
 
-CPU_BLOCKING = Blocking(max_queries=128, call_cost=2048)
+CPU_BLOCKING = Blocking(max_queries=128, call_cost=1024)
 GPU_BLOCKING = Blocking(max_queries=2048, call_cost=1 << 18)
 
 

@@ -24,6 +24,7 @@ CPU_MAX_TOKENS = 1024
 GPU_MAX_TOKENS = 8192
 
 _say_once = cache(say)
+_passed_trial: dict[object, bool] = {}
 
 
 @dataclass
@@ -125,20 +126,25 @@ def _enable_tree(model: Any, context: int) -> bool:
         or model.config._attn_implementation != "sdpa"
     ):
         return False
+    kind = (config.to_json_string(), model.dtype, model.device)
+    if kind not in _passed_trial:
+        _passed_trial[kind] = _try_tree(model)
+    model.set_attn_implementation(attention.NAME if _passed_trial[kind] else "sdpa")
+    return _passed_trial[kind]
+
+
+@torch.no_grad()
+def _try_tree(model: Any) -> bool:
     spans = [Span([3, 4, 5, 6], 2), Span([3, 4, 7, 8, 9], 2), Span([10, 11], 1)]
-    with torch.no_grad():
-        expected = run_padded(model, spans)
-        model.set_attn_implementation(attention.NAME)
-        try:
-            found = run_tree(model, spans)
-            wanted = expected.values[expected.rows].float()
-            error = (found.values[found.rows] - wanted).norm() / wanted.norm()
-        except (RuntimeError, TypeError, ValueError, IndexError, AttributeError):
-            error = torch.tensor(torch.inf)
-    if error < (1e-4 if model.dtype == torch.float32 else 0.1):
-        return True
-    model.set_attn_implementation("sdpa")
-    return False
+    expected = run_padded(model, spans)
+    model.set_attn_implementation(attention.NAME)
+    try:
+        found = run_tree(model, spans)
+        wanted = expected.values[expected.rows].float()
+        error = (found.values[found.rows] - wanted).norm() / wanted.norm()
+    except (RuntimeError, TypeError, ValueError, IndexError, AttributeError):
+        return False
+    return bool(error < (1e-4 if model.dtype == torch.float32 else 0.1))
 
 
 @contextmanager

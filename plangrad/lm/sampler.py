@@ -126,7 +126,8 @@ class Sampler:
                 running.update(path[-new:])
                 self._cached.update(path[-new:])
             keys.append(key)
-        layout = TreeLayout(branches, device_of(self._lm.model), self._cache)
+        # Sorting puts related branches side by side, where they share attention blocks.
+        layout = TreeLayout(sorted(branches), device_of(self._lm.model), self._cache)
         wanted = [self._requests[key].path[-1] for key in keys]
         return keys, run_layout(self._lm.model, self._tree, layout, wanted)
 

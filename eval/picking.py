@@ -111,5 +111,6 @@ def _column(path: Path, name: str) -> list[str]:
 
 
 def _read_rows(path: Path, rows: Sequence[int]) -> list[Episode]:
-    table = _read(path, None).take(pa.array(rows, pa.int64()))
-    return [Episode.model_validate(row) for row in table.to_pylist()]
+    table = _read(path, None)
+    # `take` would import pandas, which takes longer than reading these rows.
+    return [Episode.model_validate(table.slice(row, 1).to_pylist()[0]) for row in rows]

@@ -118,9 +118,9 @@ class Run:
                 config[section] = outputs[-1].manifest.config[section]
         return config
 
-    def parsed_config(self) -> Config:
+    def parsed_config(self, values: dict[str, Any] | None = None) -> Config:
         try:
-            return Config.model_validate(self.config | {"out": self.folder})
+            return Config.model_validate((values or self.config) | {"out": self.folder})
         except ValidationError as error:
             key = ".".join(map(str, error.errors()[0]["loc"]))
             raise UserError(f"{self.folder}: this plangrad cannot read its {key}") from error

@@ -1,13 +1,31 @@
-"""Which job is running in a run folder. It has a lock of its own, so asking never blocks a run."""
+"""What a run tells `status`: its last command's config, and which job is running."""
 
 import fcntl
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from plangrad import processes
+from plangrad.config import Config
+from plangrad.files import write_json
+from plangrad.manifest import FORMAT_VERSION
 
+LAST_COMMAND = "last-command.json"
 MARKER = ".running"
+"""It has a lock of its own, so that asking can never turn a job away."""
+
+
+def record_command(command: str, config: Config) -> None:
+    stored = {"command": command, "config": config.model_dump(mode="json")}
+    write_json(config.out / LAST_COMMAND, {"format_version": FORMAT_VERSION, **stored})
+
+
+def last_config(out: Path) -> dict[str, Any] | None:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return dict(json.loads((out / LAST_COMMAND).read_bytes())["config"])
+    return None
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from plangrad.console import say
 from plangrad.errors import UserError
 from plangrad.manifest import finished_manifest
 from plangrad.pipelines import outputs, rescore
-from plangrad.pipelines.activity import announced
+from plangrad.pipelines.activity import announced, record_command
 from plangrad.pipelines.cli import launch
 from plangrad.pipelines.plan import Job, plan
 from plangrad.pipelines.preflight import check_inputs
@@ -68,6 +68,7 @@ def run(command: str, config: Config, *, redo: bool = False) -> None:
             involved = rescore.make_way(involved, config)
             wanted = [job for job in wanted if job in involved]
         processes.on_main(lambda: outputs.clear_stale(involved, config.out, redo))
+        processes.on_main(lambda: record_command(command, config))
         for warning in warnings:
             say(warning)
         waiting = [job for job in involved if not runner.finish(job, may_run=job in wanted)]

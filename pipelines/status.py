@@ -1,4 +1,4 @@
-"""The state of each job in a run folder, against the run's own config and today's input files."""
+"""The state of each job in a run folder, against its last config and today's input files."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from plangrad.errors import UserError
 from plangrad.eval.runs import Run
 from plangrad.manifest import read_manifest
 from plangrad.pipelines import outputs
-from plangrad.pipelines.activity import running_job
+from plangrad.pipelines.activity import last_config, running_job
 from plangrad.pipelines.plan import Job, plan
 from plangrad.pipelines.run import headline
 from plangrad.store import shards
@@ -19,7 +19,7 @@ def job_states(run: Run) -> list[tuple[str, str, str]]:
     jobs: dict[Path, Job | None] = {output.folder: None for output in run.outputs}
     if run.folder not in jobs:
         try:
-            planned = plan(run.parsed_config())
+            planned = plan(run.parsed_config(last_config(run.folder)))
             jobs = {job.folder: job for job in planned if run.folder in job.folder.parents}
         except UserError as error:
             say(f"Cannot tell what is stale or still to do: {error}")

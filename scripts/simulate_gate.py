@@ -74,7 +74,7 @@ def _coverage(figures: list[dict[str, Any]], truth: float) -> str:
     return f"{np.mean((low <= truth) & (truth <= high)):.1%}, {100 * np.mean(high - low):.0f} wide"
 
 
-def main(trials: int = 2000) -> None:
+def main(trials: int = 1000) -> None:
     rows = [["case", "accuracy, 50", "difference, 50", "equal passes, 200", "+15 passes, 200"]]
     for name, case in CASES.items():
         small = simulate(case, 0.15, 50, trials)

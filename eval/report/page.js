@@ -16,6 +16,9 @@ const episodes = stored.map((episode) => ({
   })),
 }));
 
+const outcomes = new Map(episodes.map(({ group }) => [group, new Set()]));
+for (const { group, outcome } of episodes) outcomes.get(group).add(outcome);
+
 function make(spec, ...children) {
   const [tag, ...classes] = spec.split(".");
   const element = document.createElement(tag);
@@ -101,7 +104,17 @@ function branches(members, turn, opened) {
 // The browser
 
 const buttons = new Map();
-let matches = [];
+let matches = []; // Each is a list of the episodes of one group that went just the same way.
+
+function foldTwins(found) {
+  const twins = new Map();
+  for (const episode of found) {
+    const key = [episode.group, episode.answer, ...episode.steps.map((step) => step.key)].join();
+    twins.set(key, [...(twins.get(key) ?? []), episode]);
+  }
+  const mixed = (episode) => Number(outcomes.get(episode.group).size > 1);
+  return [...twins.values()].sort(([a], [b]) => mixed(b) - mixed(a));
+}
 
 function openEpisode(episode) {
   const group = episodes.filter((other) => other.group === episode.group);
@@ -120,8 +133,9 @@ function openEpisode(episode) {
 }
 
 function listMore() {
-  for (const episode of matches.slice(buttons.size, buttons.size + PAGE)) {
-    const about = make("small", outcomeLabel("span", episode), ` · ${episode.source.name}`);
+  for (const [episode, ...twins] of matches.slice(buttons.size, buttons.size + PAGE)) {
+    const facts = [episode.source.name, twins.length && `${twins.length + 1} alike`];
+    const about = make("small", outcomeLabel("span", episode), facts.map((f) => f && ` · ${f}`));
     const button = make("button", make("span", episode.task.query), about);
     button.tabIndex = -1;
     button.addEventListener("click", () => openEpisode(episode));
@@ -147,16 +161,18 @@ const FILTERS = {
 function filter() {
   const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
   const chosen = Object.entries(FILTERS).filter(([id]) => byId(id).value);
-  matches = episodes.filter(
+  const found = episodes.filter(
     (episode) =>
       chosen.every(([id, valuesOf]) => valuesOf(episode).includes(byId(id).value)) &&
       words.every((word) => searchable(episode).includes(word)),
   );
-  byId("count").textContent = `${matches.length.toLocaleString("en")} of ${episodes.length.toLocaleString("en")}`;
+  matches = foldTwins(found);
+  const counts = [found, episodes].map((list) => list.length.toLocaleString("en"));
+  byId("count").textContent = `${counts.join(" of ")} episodes`;
   buttons.clear();
   byId("list").replaceChildren();
   listMore();
-  if (matches.length) openEpisode(matches[0]);
+  if (matches.length) openEpisode(matches[0][0]);
   else byId("detail").replaceChildren(make("p.quiet", "No episode matches."));
 }
 
@@ -220,7 +236,8 @@ function setUpPairs() {
     for (const [key, pair] of queries) {
       if (!pair[before.value] || !pair[after]) continue;
       const [then, now] = [before.value, after].map((name) => pair[name].outcome === "right");
-      const kind = then === now ? (now ? "Right both times" : "Right neither time") : now ? "Won" : "Lost";
+      const unchanged = now ? "Right both times" : "Right neither time";
+      const kind = then === now ? unchanged : now ? "Won" : "Lost";
       kinds[kind].push(new Option(pair[after].task.query.slice(0, 160), key));
     }
     const groups = Object.entries(kinds).filter(([, options]) => options.length);

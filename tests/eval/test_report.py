@@ -76,7 +76,7 @@ def test_in_a_browser_it_filters_and_opens_episodes_and_runs_no_text(out, plangr
 
         page.select_option("#outcome", "right")
         right = sum(bool(score.correct) for score in read_all(out / "round-1/scores", Score))
-        assert listed.count() == right > 1
+        assert page.inner_text("#count").startswith(f"{right} of ") and 1 < listed.count() < right
         first = detail.inner_text()
         listed.first.focus()
         page.keyboard.press("ArrowDown")
@@ -179,6 +179,12 @@ def test_show_replays_an_episode_as_text_with_the_advantage_of_training(out, pla
 
 def states(said):
     return {row[0]: row[1] for row in re.findall(r"\| (\S+) +\| (\w+(?: do)?) ", said)[1:]}
+
+
+def test_status_names_what_new_scores_have_made_stale(cli, out, plangrad):
+    cli("score", "score.efficiency=0.3")
+    found = states(plangrad("status", out))
+    assert (found["round-1/scores"], found["round-1/train"]) == ("done", "stale")
 
 
 def test_status_tells_done_from_running_stopped_stale_and_to_do(out, plangrad):

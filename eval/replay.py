@@ -54,6 +54,7 @@ def describe_step(step: Step) -> dict[str, Any]:
     ]
     return {
         "actor": step.actor,
+        "role": step.loop.role if step.loop else None,
         "text": step.text,
         "tool": step.action.tool if step.action else None,
         "input": step.action.input if step.action else None,
@@ -96,7 +97,8 @@ def replay(place: str, picked: Picked, decode: Decode | None) -> str:
     blocks = [_lines([("episode", f"{episode.id} ({place})"), ("query", episode.task.query)])]
     for turn, step in enumerate(episode.steps):
         prompt = decode(step.sample.prompt_ids) if decode and step.sample else ""
-        rows = [("prompt", prompt), (f"{turn + 1} {step.actor}", step.text or "(nothing)")]
+        role = step.loop.role if step.loop else ""
+        rows = [("role", role), ("prompt", prompt), (f"{turn + 1} {step.actor}", step.text or "(nothing)")]
         blocks.append(_lines([*rows, *_results(step), ("scored", step_figures(picked, turn))]))
     ending = [
         ("answer", episode.answer or "(none)"),

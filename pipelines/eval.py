@@ -23,7 +23,7 @@ def execute(context: Context, job: Job) -> Facts:
     else:
         groups = [{f"{task.id}/{n}": task for n in range(settings.samples)} for task in tasks]
         temperature = settings.temperature
-    context.roll_out(job.policy, groups, temperature, job.folder)
+    context.roll_out(job.policy, groups, temperature, job.folder, controlled=name == "final")
     processes.on_main(lambda: _judge_ungraded(context, job.folder))
     figures = evaluate_folder(job.folder).figures()
     scalars = {key: value for key, value in figures.items() if isinstance(value, int | float)}

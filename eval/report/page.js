@@ -47,15 +47,16 @@ function stepView(episode, step, turn) {
   const prompt = make("details", make("summary", exact ? "prompt" : "conversation so far"));
   const fill = () => prompt.append(make("pre", promptOf(episode, turn)));
   prompt.addEventListener("toggle", fill, { once: true });
+  const who = [turn + 1, step.actor, step.role].filter(Boolean).join(" · ");
   const verifier = step.feedback || (step.helped === false && "it did not help");
   return make(
     "li",
-    make("div.spread", make("small", `${turn + 1} · ${step.actor}`), make("small", step.figures)),
+    make("div.spread", make("small", who), make("small", step.figures)),
     make("pre", step.text || "(nothing)"),
     step.error && make("pre.result.wrong", `Unparsable: ${step.error}`),
     step.calls.map((call) => make(`pre.result.${call.ok ? "ok" : "wrong"}`, call.result || "(empty)")),
     verifier && make("small", `Verifier: ${verifier}`),
-    step.actor !== "user" && prompt,
+    (exact || step.actor === "planner") && prompt,
   );
 }
 

@@ -47,5 +47,6 @@ class TrackConfig(Section):
 CONDITIONS = (
     Condition("tasks.dev", bool, ("eval.candidates",)),
     Condition("eval.samples", lambda samples: samples != 1, ("eval.temperature",)),
+    Condition("eval.samples", lambda samples: samples == 1, ("controller.samples",)),
     Condition("track.wandb", bool, ("track.project",)),
 )

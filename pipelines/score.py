@@ -7,6 +7,7 @@ from pathlib import Path
 from plangrad import processes
 from plangrad.config import Config
 from plangrad.console import progress, say
+from plangrad.errors import UserError
 from plangrad.eval.metrics import Means
 from plangrad.pipelines import rescore
 from plangrad.pipelines.cli import launch
@@ -77,7 +78,11 @@ def _check_reward(
     groups = list(islice((group for shard in shards for group in shard.groups()), AUDITED_GROUPS))
     # A custom reward may call a model, which new weights never do.
     settings = config.score.model_copy(update={"custom": None} if reweighed else {})
-    found = audit(groups, judge, settings, QUICK)
+    try:
+        found = audit(groups, judge, settings, QUICK)
+    except UserError as error:  # The scores are whole, and must not be held back.
+        say(f"warning: the reward was not audited: {error}")
+        return
     if reweighed and (before := read_audit(config.out)) and before.judge and found.judge:
         kept = before.judge if before.judge.name == found.judge.name else found.judge
         warnings = dict.fromkeys([*chance_warning(kept), *found.warnings])

@@ -33,7 +33,8 @@ def _input_contents(job: Job) -> list[str | None]:
 
 def _made_for(manifest: Manifest, job: Job) -> bool:
     """An input that is not there yet gets the benefit of the doubt until it is."""
-    pairs = zip(manifest.input_contents, _input_contents(job), strict=True)
+    # The stand-in for another run's collection has no inputs here.
+    pairs = zip(manifest.input_contents, _input_contents(job), strict=False)
     return manifest.fingerprint == job.fingerprint and all(
         now in (then, None) for then, now in pairs
     )

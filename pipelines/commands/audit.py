@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from plangrad.console import printable
+from plangrad.console import printable, say
 from plangrad.errors import UserError
 
 if TYPE_CHECKING:
@@ -36,6 +36,8 @@ def run(arguments: Namespace) -> int:
     from plangrad.reward.judge import configured_judge
 
     judge = configured_judge(config)
+    if judge:
+        say(f"auditing with the judge {config.score.judge}; a smaller --tasks is quicker")
     try:
         if is_run:
             groups = stored_groups(target, config, arguments.tasks)

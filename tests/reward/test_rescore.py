@@ -138,3 +138,8 @@ def test_on_a_trained_run_later_outputs_are_named_stale_and_left_alone(cli, tmp_
     assert "groups changed their ranking" in said
     assert (tmp_path / "run/round-2/scores/manifest.json").exists()
     assert "already done" in cli("score", "rounds=2", "eval.suite=null", "score.efficiency=0.2")
+
+
+def test_another_runs_own_collection_is_weighed_again(cli, finished_run):
+    said = cli("score", f"train.episodes=[{finished_run}]", "score.outcome=0")
+    assert "with no model" in said and "groups changed their ranking" in said

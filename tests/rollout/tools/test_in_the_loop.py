@@ -149,7 +149,9 @@ def test_a_collection_survives_a_failing_service_and_a_second_asks_it_nothing(se
         searcher("collect", *live, out="again")
         assert service.failed and not server.requests
 
-        server.script = [Response("", 503)]
+        server.script = [
+            lambda r: Response("", 503) if asked(r)["gsrsearch"] == "a" else wikipedia()
+        ]
         searcher("collect", *live, "tools.replay_only=true", out="replayed")
         assert not server.requests
         searcher("collect", *live, "tools.cache=null", "tools.retries=0", out="down")

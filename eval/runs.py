@@ -187,7 +187,7 @@ class Run:
         for source in (start / path for start in starts for path in config["train"]["episodes"]):
             for folder in (source, source / "episodes", *source.glob("round-*/episodes")):
                 if (found := output_at(folder)) and scores.built_on(found):
-                    return folder
+                    return found.folder
         return None
 
     def curves(self) -> dict[str, dict[int, float]]:

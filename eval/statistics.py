@@ -78,7 +78,8 @@ def exact_p_value(
     """
     changes = _changes(before, after)
     if clusters is not None and len(changes):
-        changes = np.bincount(np.unique(clusters, return_inverse=True)[1], weights=changes)
+        cluster_of = np.unique(clusters, return_inverse=True)[1]
+        changes = np.bincount(cluster_of, weights=changes).astype(np.float64)
     units = min(_UNITS, max(1, _MOST_UNITS // max(1, int(np.abs(changes).sum()))))
     whole = np.rint(changes * units).astype(np.int64)
     if not whole.any():

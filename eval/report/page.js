@@ -89,7 +89,7 @@ function branches(members, turn, opened) {
     const shade = !graded || (right && right < part.length) ? "mixed" : right ? "right" : "wrong";
     const button = make(
       part.includes(opened) ? "button.open" : "button",
-      make("code", step.tool ? `${step.tool}: ${step.input}` : step.text || "(nothing)"),
+      make("code", [step.tool, step.input].filter(Boolean).join(": ") || step.text || "(nothing)"),
       make(`small.${shade}`, graded ? `${right} of ${part.length} right` : `× ${part.length}`),
     );
     button.addEventListener("click", () => {

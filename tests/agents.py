@@ -11,6 +11,13 @@ from plangrad.rollout.tools.calculator import Calculator
 from tests.servers import completion, serve
 
 QUERY = "What is 2+2?"
+TOOL_TEMPLATE = (
+    "<s>{% for tool in tools or [] %}{{ tool.function | tojson }}\n{% endfor %}"
+    "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}"
+    "{% for call in m.tool_calls or [] %}<tool_call>{{ call.function | tojson }}</tool_call>"
+    "{% endfor %}<|end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+)
 
 
 class Search:

@@ -11,7 +11,7 @@ from plangrad.lm.chat import Chat
 from plangrad.records import Action
 from plangrad.rollout.actions import ParseError
 from tests import tiny
-from tests.agents import QUERY, Search, act, converse, world
+from tests.agents import QUERY, TOOL_TEMPLATE, Search, act, converse, world
 from tests.servers import completion
 
 FORMATS = {
@@ -19,13 +19,6 @@ FORMATS = {
     for name in ("line", "json", "native")
     for calls in (1, 2)
 }
-TOOL_TEMPLATE = (
-    "<s>{% for tool in tools or [] %}{{ tool.function | tojson }}\n{% endfor %}"
-    "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}"
-    "{% for call in m.tool_calls or [] %}<tool_call>{{ call.function | tojson }}</tool_call>"
-    "{% endfor %}<|end|>\n{% endfor %}"
-    "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
-)
 PIECES = [
     *(
         "{",

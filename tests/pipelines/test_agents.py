@@ -1,0 +1,200 @@
+"""Patterns, formats, teachers, vLLM and caps, through the stages of a run."""
+
+import json
+import shutil
+import sys
+import threading
+
+import pytest
+
+from plangrad.config.loader import load_config
+from plangrad.lm.model import load_chat
+from plangrad.pipelines.plan import plan
+from plangrad.records import PLANNER, Episode, Score
+from plangrad.store import read_all
+from scripts import patterns
+from tests import tiny
+from tests.agents import TOOL_TEMPLATE, act
+from tests.episodes import distance, facts
+from tests.servers import Response, completion, serve, status
+
+SMALL = "collect.tasks=2", "collect.group_size=4", "eval.limit=2"
+COLD = "warmstart.demonstrations=null"
+
+
+def episodes(out, number=1):
+    return list(read_all(out / f"round-{number}/episodes", Episode))
+
+
+def endpoint(key, server, **settings):
+    return f"{key}={server.endpoint(**settings).model_dump_json()}"
+
+
+def guess(request):
+    return "yes" if request.json["seed"] % 2 else "no"
+
+
+def teacher(request):
+    """It follows any pattern: a plan or a route, one sum, and then a guess."""
+    system, *turns = (message["content"] for message in request.json["messages"])
+    if not turns:
+        return completion("REVISE: think again")
+    if "plan:" in system:
+        return completion(act("plan", "1. calculator"))
+    if len(turns) > 1 or "Known so far" in turns[0]:
+        return completion(act("answer", guess(request)))
+    return completion(act("analyst" if "analyst:" in system else "calculator", "1"))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "roles"),
+    [
+        ("router", {None}),
+        ("plan_execute", {"plan", "solve"}),
+        ("reflect", {None}),
+        ("supervisor", {"route"}),
+    ],
+)
+def test_every_pattern_goes_through_every_stage(cli, tmp_path, pattern, roles):
+    settings = (
+        f"agent.pattern={pattern}",
+        "agent.max_new_tokens=32",
+        "collect.temperature=2",
+        *SMALL,
+    )
+    for stage in ("warmstart", "collect", "score", "train", "eval"):
+        cli(stage, *settings, "score.judge=null")
+    out = tmp_path / "run"
+    steps = [step for episode in episodes(out) for step in episode.steps]
+    assert roles <= {step.loop and step.loop.role for step in steps}
+    assert {step.actor for step in steps} == {
+        PLANNER,
+        "critic" if pattern == "reflect" else PLANNER,
+    }
+    assert all((step.sample is not None) == (step.actor == PLANNER) for step in steps)
+    assert all(episode.usage.model_calls == len(episode.steps) for episode in episodes(out))
+    assert distance(out / "warmstart", out / "round-1/train") > 0
+    assert json.loads((out / "summary.json").read_text())["final"]["suite"]["total"] == 2
+
+
+@pytest.mark.parametrize("action_format", ["json", "native"])
+def test_the_warm_start_teaches_each_format_to_a_supervisor(cli, tmp_path, action_format):
+    model = tiny.write_model(tmp_path / "model", "bloom", TOOL_TEMPLATE)
+    actions = [{"tool": "calculator", "input": "1"}, {"tool": "answer", "input": "yes"}]
+    shown = tiny.write_jsonl(tmp_path / "shown.jsonl", [{"query": "Warm?", "actions": actions}])
+    settings = [f"model.name={model.name}", f"warmstart.demonstrations={shown}"]
+    settings += ["agent.pattern=supervisor", f"agent.action_format={action_format}"]
+    assert "2 examples" in cli("warmstart", *settings, "agent.max_new_tokens=99")
+
+
+@pytest.mark.parametrize("pattern", ["reflect+plan_execute", "supervisor"])
+def test_a_teacher_collects_and_our_own_planner_learns_and_is_evaluated(cli, tmp_path, pattern):
+    with serve(teacher) as server:
+        settings = endpoint("collect.teacher", server), f"agent.pattern={pattern}", COLD, *SMALL
+        cli("collect", *settings)
+        asked = len(server.requests)
+        said = cli("run", *settings)
+        assert len(server.requests) == asked
+    out = tmp_path / "run"
+    assert facts(out / "round-1/episodes")["tokenizer"] is None
+    assert "tokenised again" in said
+    assert facts(out / "round-1/train")["updates"] > 0
+    scores = list(read_all(out / "round-1/scores", Score))
+    assert {score.correct for score in scores} == {True, False}
+    assert not {step.source for s in scores for step in s.steps} & {"unparsable", "unanswered"}
+    assert server.url not in (out / "export/agent.json").read_text()
+
+
+def test_a_local_teachers_ids_are_kept(cli, tmp_path, guesser, tiny_model):
+    student = f"model.name={tiny_model('llama').name}"
+    cli("collect", student, f"collect.teacher={guesser.name}", COLD, *SMALL)
+    assert any(episode.answer for episode in episodes(tmp_path / "run"))
+    assert facts(tmp_path / "run/round-1/episodes")["tokenizer"] == load_chat(guesser.name).identity
+
+
+def test_vllm_samples_each_round_with_that_rounds_adapter(cli, tmp_path, guesser):
+    chat, loaded = load_chat(guesser.name), {}
+
+    def vllm(request):
+        body = request.json
+        if request.path == "/v1/load_lora_adapter":
+            if body["lora_name"] in loaded:
+                return status(400, "The lora adapter has already been loaded.")
+            loaded[body["lora_name"]] = body["lora_path"]
+            return Response("Success: LoRA adapter added successfully.")
+        if body["model"] not in ("served", *loaded):
+            return status(404, "The model does not exist.")
+        ids = chat.encode_reply(act("answer", guess(request)))
+        choice = {"token_ids": ids, "prompt_token_ids": body["prompt"], "finish_reason": "stop"}
+        return Response({"choices": [choice | {"logprobs": {"token_logprobs": [-0.1] * len(ids)}}]})
+
+    with serve(vllm) as server:
+        said = cli("run", endpoint("agent.server", server), "rounds=2", COLD, *SMALL)
+    out = tmp_path / "run"
+    assert list(loaded.values()) == [str(out / "round-1/train/adapter"), str(out / "final/adapter")]
+    asked = [
+        request.json["model"] for request in server.requests if request.json.get("temperature")
+    ]
+    assert asked == ["served"] * 8 + [next(iter(loaded))] * 8
+    assert set(episodes(out, 2)[0].steps[0].sample.logprobs) == {-0.1}
+    assert "tokenised again" not in said
+
+
+@pytest.mark.parametrize(("measure", "cap"), [("turns", 6), ("tokens", 72), ("dollars", 6)])
+def test_a_job_stops_at_its_cap_and_goes_on_under_a_higher_one(cli, tmp_path, measure, cap):
+    with serve(teacher) as server:
+        model = endpoint("collect.teacher", server, input_price=1e5, concurrency=1)
+        settings = model, COLD, "shard_tasks=1", *SMALL
+        for _ in range(2):
+            said = cli("collect", *settings, f"agent.job_{measure}={cap}", status=2)
+            assert f"agent.job_{measure} is reached, with 5 episodes to go" in said
+            assert len(server.requests) == 6
+        kept = episodes(tmp_path / "run")
+        cli("collect", *settings, f"agent.job_{measure}={3 * cap}")
+        assert len(server.requests) == 16
+    assert episodes(tmp_path / "run")[:3] == kept
+    assert len({episode.id for episode in episodes(tmp_path / "run")}) == 8
+
+
+def test_a_cap_on_a_jobs_time_holds_for_one_command(cli):
+    assert "agent.job_seconds is reached" in cli(
+        "collect", COLD, "agent.job_seconds=1e-9", status=2
+    )
+    assert "8 episodes" in cli("collect", COLD, *SMALL, "agent.job_seconds=600", out="other")
+
+
+@pytest.mark.parametrize(("failure", "cause"), [(401, "HTTP 401"), (503, "an outage ended 6 of 8")])
+def test_what_was_paid_for_outlives_a_server_that_stops(cli, failure, cause):
+    answer, mended = completion(act("answer", "yes")), threading.Event()
+    with serve(answer, answer, lambda _: answer if mended.is_set() else status(failure)) as server:
+        model = endpoint("collect.teacher", server, retries=0)
+        settings = model, COLD, "agent.concurrency=1", *SMALL
+        assert cause in cli("collect", *settings, status=2)
+        mended.set()
+        server.requests.clear()
+        cli("collect", *settings)
+        assert len(server.requests) == 6
+
+
+def test_the_controller_makes_only_the_final_evaluation_and_the_export_stale(recipe):
+    plain, controlled = (plan(load_config(recipe, [f"controller.samples={n}"])) for n in (1, 4))
+    pairs = zip(plain, controlled, strict=True)
+    changed = [(a.stage, a.label[0]) for a, b in pairs if a.fingerprint != b.fingerprint]
+    assert changed == [("eval", "final"), ("export", "")]
+
+
+def test_the_comparison_has_a_row_for_each_pattern_and_controller(
+    cli, finished_run, recipe, tmp_path, monkeypatch, capsys
+):
+    cli("train", f"train.episodes=[{finished_run}]", "train.algorithm=ppo", out="ppo")
+    adapter = shutil.copytree(tmp_path / "ppo/round-1/train/adapter", tmp_path / "adapter")
+    arguments = [adapter, tmp_path, "eval.limit=2", "--recipe", recipe, "--samples", "8"]
+    arguments += ["--patterns", "router", "reflect"]
+    monkeypatch.setattr(sys, "argv", ["patterns.py", *map(str, arguments)])
+    patterns.main()
+    lines = capsys.readouterr().out.splitlines()[2:]
+    rows = [[cell.strip() for cell in line.split("|")[1:]] for line in lines]
+    assert [row[:2] for row in rows] == [
+        [pattern, label] for pattern in ("router", "reflect") for label in ("off", "best of 8")
+    ]
+    assert float(rows[0][3]) <= 2 < 8 <= float(rows[1][3])

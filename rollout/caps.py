@@ -47,10 +47,13 @@ def endpoints(config: Config) -> list[Endpoint]:
     return [value for value in values if isinstance(value, Endpoint)]
 
 
+def has_prices(config: Config) -> bool:
+    return any(endpoint.input_price or endpoint.output_price for endpoint in endpoints(config))
+
+
 def check_caps(config: Config) -> None:
-    has_prices = any(item.input_price or item.output_price for item in endpoints(config))
     for key in ("episode_dollars", "job_dollars"):
-        if getattr(config.agent, key) and not has_prices:
+        if getattr(config.agent, key) and not has_prices(config):
             raise UserError(f"agent.{key} cannot apply while no endpoint in the loop has a price")
 
 

@@ -7,12 +7,13 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from plangrad.checkpoints import Checkpoint, find_adapter
-from plangrad.config import Config, ToolsConfig
+from plangrad.config import CollectConfig, Config, ToolsConfig
 from plangrad.config.base import Role
 from plangrad.config.loader import config_from, keys_with
 from plangrad.errors import UserError
 from plangrad.files import atomic, write_json
 from plangrad.manifest import FORMAT_VERSION, check_version, read_manifest
+from plangrad.rollout.caps import has_prices
 from plangrad.rollout.readers import read_corpus
 
 AGENT_FILE = "agent.json"
@@ -34,6 +35,8 @@ def write_agent(config: Config, system: str, stop_ids: Sequence[int], folder: Pa
     # Caches, servers and a job's caps belong to the machine that trained it.
     for section, _, name in (key.partition(".") for key in keys_with(Role.TUNING)):
         settings.get(section, {}).pop(name, None)
+    if not has_prices(config.model_copy(update={"collect": CollectConfig()})):
+        del settings["agent"]["episode_dollars"]  # It was for a teacher.
     files = _copy_corpus(config.tools, folder) | _copy_models(config, folder)
     settings["tools"]["corpus"] = BUILT_IN_CORPUS
     for section, _, name in (key.partition(".") for key in files):
@@ -51,10 +54,11 @@ def write_agent(config: Config, system: str, stop_ids: Sequence[int], folder: Pa
 
 
 def read_export(folder: Path, overrides: Sequence[str] = ()) -> Export:
-    """`folder` is an export, or a run that has one."""
-    places = [place for place in (folder, folder / "export") if (place / AGENT_FILE).is_file()]
+    """`folder` is an export, a part of one, or a run that has one."""
+    nearby = (folder, folder / "export", *([folder / ".."] if _has_agent(folder) else []))
+    places = [place for place in nearby if _has_agent(place) and (place / "adapter").is_dir()]
     if not places:
-        cause = "holds no export: make one with `plangrad export`"
+        cause = "holds no export: name the whole folder that `plangrad export` writes"
         raise UserError(f"{folder}: {cause if folder.exists() else 'no such folder'}")
     folder, path = places[0], places[0] / AGENT_FILE
     try:
@@ -67,6 +71,10 @@ def read_export(folder: Path, overrides: Sequence[str] = ()) -> Export:
     if manifest := read_manifest(folder):
         manifest.verify(folder, within=folder / "merged")
     return Export(config, Checkpoint(config.model.name, find_adapter(folder)), folder / "merged")
+
+
+def _has_agent(folder: Path) -> bool:
+    return (folder / AGENT_FILE).is_file()
 
 
 def _as_config(stored: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -2,12 +2,18 @@
 
 from contextlib import closing
 
+import torch
+from transformers import AutoModelForCausalLM, GenerationConfig
+
 from plangrad.config import Config
-from plangrad.records import Task
+from plangrad.lm.chat import Chat
+from plangrad.records import Action, Demonstration, Task
 from plangrad.rollout.agent import play
 from plangrad.rollout.environment import Environment
 from plangrad.rollout.executor import Executor
 from plangrad.rollout.tools.calculator import Calculator
+from plangrad.train.imitation import IGNORED, masked_sequences
+from tests import tiny
 from tests.servers import completion, serve
 
 QUERY = "What is 2+2?"
@@ -60,3 +66,31 @@ def trace(episode):
         )
         for step in episode.steps
     ]
+
+
+def lesson(query, answer, pattern="react"):
+    """An episode of the tiny recipe's agent, with samples: one sum, and then `answer`."""
+    executor = Executor([Calculator()], timeout_s=5, max_output_chars=99)
+    environment = Environment(Config.model_validate({"agent": {"pattern": pattern}}), executor)
+    actions = Action(tool="calculator", input="1"), Action(tool="answer", input=answer)
+    (episode,) = environment.replay([Demonstration(query=query, actions=actions)])
+    return environment.tokenised(episode, Chat(tiny.tokenizer()))
+
+
+def write_taught(folder, samples, updates):
+    """A tiny model that has learnt these samples by heart."""
+    tiny.write_model(folder, "llama")
+    rows = masked_sequences(samples)
+    batch = {
+        key: torch.nn.utils.rnn.pad_sequence([torch.tensor(r[key]) for r in rows], True, pad)
+        for key, pad in (("input_ids", tiny.EOS), ("labels", IGNORED))
+    }
+    model = AutoModelForCausalLM.from_pretrained(folder).eval()
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-2)
+    for _ in range(updates):
+        model(**batch).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    model.generation_config = GenerationConfig(eos_token_id=[tiny.EOS, tiny.END])
+    model.save_pretrained(folder)
+    return str(folder)

@@ -1,6 +1,5 @@
 """Patterns, formats, teachers, vLLM and caps, through the stages of a run."""
 
-import json
 import shutil
 import sys
 import threading
@@ -14,8 +13,8 @@ from plangrad.records import PLANNER, Episode, Score
 from plangrad.store import read_all
 from scripts import patterns
 from tests import tiny
-from tests.agents import TOOL_TEMPLATE, act
-from tests.episodes import distance, facts
+from tests.agents import TOOL_TEMPLATE, act, lesson, write_taught
+from tests.episodes import facts
 from tests.servers import Response, completion, serve, status
 
 SMALL = "collect.tasks=2", "collect.group_size=4", "eval.limit=2"
@@ -46,35 +45,42 @@ def teacher(request):
     return completion(act("analyst" if "analyst:" in system else "calculator", "1"))
 
 
+@pytest.fixture(scope="module")
+def versatile(tmp_path_factory):
+    """Settings for a planner that knows every pattern, and guesses whether red is warm."""
+    folder, query = tmp_path_factory.mktemp("versatile"), "Is red warm?"
+    samples = [
+        step.sample
+        for pattern in ("router", "react", "plan_execute", "supervisor")
+        for answer in ("yes", "no")
+        for step in lesson(query, answer, pattern).steps
+    ]
+    model = write_taught(folder / "model", list(dict.fromkeys(samples)), updates=70)
+    tasks = tiny.write_jsonl(folder / "tasks.jsonl", [{"query": query, "answers": ["yes"]}])
+    return f"model.name={model}", f"tasks.train={tasks}", f"eval.suite={tasks}", COLD
+
+
 @pytest.mark.parametrize(
-    ("pattern", "roles"),
+    ("pattern", "decisions"),
     [
-        ("router", {None}),
-        ("plan_execute", {"plan", "solve"}),
-        ("reflect", {None}),
-        ("supervisor", {"route"}),
+        ("router", "calculator answer"),
+        ("plan_execute", "plan calculator answer"),
+        ("reflect", "calculator answer critic"),
+        ("supervisor", "analyst calculator answer answer"),
     ],
 )
-def test_every_pattern_goes_through_every_stage(cli, tmp_path, pattern, roles):
-    settings = (
-        f"agent.pattern={pattern}",
-        "agent.max_new_tokens=32",
-        "collect.temperature=2",
-        *SMALL,
-    )
-    for stage in ("warmstart", "collect", "score", "train", "eval"):
-        cli(stage, *settings, "score.judge=null")
+def test_every_pattern_goes_through_every_stage(cli, tmp_path, versatile, pattern, decisions):
+    settings = f"agent.pattern={pattern}", "agent.max_new_tokens=32", "score.judge=null", *versatile
+    for stage in ("collect", "score", "train", "eval"):
+        cli(stage, *settings)
     out = tmp_path / "run"
-    steps = [step for episode in episodes(out) for step in episode.steps]
-    assert roles <= {step.loop and step.loop.role for step in steps}
-    assert {step.actor for step in steps} == {
-        PLANNER,
-        "critic" if pattern == "reflect" else PLANNER,
-    }
-    assert all((step.sample is not None) == (step.actor == PLANNER) for step in steps)
-    assert all(episode.usage.model_calls == len(episode.steps) for episode in episodes(out))
-    assert distance(out / "warmstart", out / "round-1/train") > 0
-    assert json.loads((out / "summary.json").read_text())["final"]["suite"]["total"] == 2
+    (evaluated,) = read_all(next(out.glob("eval/final-*")), Episode)
+    made = [step.action.tool if step.action else step.actor for step in evaluated.steps]
+    assert " ".join(made) == decisions
+    for episode in episodes(out):
+        assert all((step.sample is not None) == (step.actor == PLANNER) for step in episode.steps)
+        assert episode.usage.model_calls == len(episode.steps)
+    assert facts(out / "round-1/train")["updates"] > 0
 
 
 @pytest.mark.parametrize("action_format", ["json", "native"])

@@ -10,18 +10,14 @@ from contextlib import suppress
 
 import httpx
 import pytest
-import torch
-from transformers import AutoModelForCausalLM, GenerationConfig
 
-from plangrad.config import Config
+from plangrad.config import ScoreConfig
 from plangrad.lm.chat import Chat, Message
-from plangrad.records import Action, Demonstration, Episode, Sample, Score
+from plangrad.records import Episode, Sample, Score
 from plangrad.reward.judge import StepCase
-from plangrad.rollout.environment import Environment
-from plangrad.rollout.toolbox import build_executor
 from plangrad.store import read_all
-from plangrad.train.imitation import masked_sequences
 from tests import tiny
+from tests.agents import lesson, write_taught
 from tests.episodes import facts
 
 QUERY = "Is red warm?"
@@ -29,24 +25,10 @@ QUERY = "Is red warm?"
 
 def write_planner_and_judge(folder):
     """One tiny model that makes a sum and answers, and says yes when asked whether that helped."""
-    tiny.write_model(folder, "llama")
-    config, chat = Config.model_validate(tiny.AGENT), Chat(tiny.tokenizer())
-    environment = Environment(config, build_executor(config.tools))
-    actions = Action(tool="calculator", input="1"), Action(tool="answer", input="yes")
-    (episode,) = environment.replay([Demonstration(query=QUERY, actions=actions)])
-    rubric = Message("user", StepCase.of(QUERY, episode.steps[0]).prompt(config.score))
-    rows = masked_sequences([step.sample for step in environment.tokenised(episode, chat).steps])
-    rows += masked_sequences([Sample.given(chat.encode([rubric]), chat.encode_reply("yes"))])
-    model = AutoModelForCausalLM.from_pretrained(folder).eval()
-    optimizer = torch.optim.Adam(model.parameters(), lr=1e-2)
-    for _ in range(50):
-        for row in rows:
-            model(**{key: torch.tensor([ids]) for key, ids in row.items()}).loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-    model.generation_config = GenerationConfig(eos_token_id=[tiny.EOS, tiny.END])
-    model.save_pretrained(folder)
-    return str(folder)
+    steps, chat = lesson(QUERY, "yes").steps, Chat(tiny.tokenizer())
+    rubric = Message("user", StepCase.of(QUERY, steps[0]).prompt(ScoreConfig()))
+    verdict = Sample.given(chat.encode([rubric]), chat.encode_reply("yes"))
+    return write_taught(folder, [*(step.sample for step in steps), verdict], updates=50)
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ def measure(tokens: Tokens, lengths: Tensor, config: TrainConfig) -> dict[str, f
         "kl": importance * kl_estimate(tokens.logprobs, tokens.reference),
         # Half the squared log-ratio: unlike `kl_estimate`, one rare token cannot blow it up.
         "kl_from_start": (tokens.logprobs - tokens.start) ** 2 / 2,
-        "clip_fraction": is_clipped(tokens, config.clip),
+        "clip_fraction": is_clipped(tokens, config),
         "weight": weights,
         "weight²": weights**2,
     }

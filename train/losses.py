@@ -38,25 +38,28 @@ def kl_estimate(logprobs: Tensor, other: Tensor) -> Tensor:
     return inverse - inverse.log() - 1
 
 
+def clipped(ratios: Tensor, config: TrainConfig) -> Tensor:
+    return ratios.clamp(1 - config.clip, 1 + (config.clip_high or config.clip))
+
+
 def clipped_policy_loss(tokens: Tokens, config: TrainConfig) -> Tensor:
     """PPO's clipped objective, decoupled: the trust region is around the starting policy, and a
     truncated importance weight bridges the gap from there to the behaviour policy."""
     moved = ratio(tokens.logprobs, tokens.start)
-    clipped = moved.clamp(1 - config.clip, 1 + config.clip)
-    gain = torch.minimum(moved * tokens.advantages, clipped * tokens.advantages)
+    gain = torch.minimum(moved * tokens.advantages, clipped(moved, config) * tokens.advantages)
     # The ratio makes this an estimate under the current policy, whose gradient is then unbiased.
     penalty = moved * kl_estimate(tokens.logprobs, tokens.reference)
     importance = ratio(tokens.start, tokens.behaviour).clamp(max=config.max_importance)
     return importance * (config.kl * penalty - gain)
 
 
-def is_clipped(tokens: Tokens, clip: float) -> Tensor:
+def is_clipped(tokens: Tokens, config: TrainConfig) -> Tensor:
     """[T]: the tokens whose gradient the clip has cut off."""
     moved = ratio(tokens.logprobs, tokens.start)
-    return (moved - 1) * tokens.advantages.sign() > clip
+    return (moved - clipped(moved, config)) * tokens.advantages > 0
 
 
 def clipped_value_loss(values: Tensor, old_values: Tensor, targets: Tensor, clip: float) -> Tensor:
     """[S] each -> [S]."""
-    clipped = old_values + (values - old_values).clamp(-clip, clip)
-    return 0.5 * torch.maximum((values - targets) ** 2, (clipped - targets) ** 2)
+    near = old_values + (values - old_values).clamp(-clip, clip)
+    return 0.5 * torch.maximum((values - targets) ** 2, (near - targets) ** 2)

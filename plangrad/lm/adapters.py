@@ -20,6 +20,7 @@ from safetensors.torch import load_file
 from plangrad.checkpoints import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint
 from plangrad.config import ModelConfig
 from plangrad.errors import UserError, first_line
+from plangrad.lm.gating import fuse_gates
 from plangrad.lm.linear import fuse_adapter, pack_weights
 from plangrad.lm.model import LanguageModel, load_model
 
@@ -97,4 +98,5 @@ def load_for_sampling(config: ModelConfig, checkpoint: Checkpoint) -> LanguageMo
 def load_for_training(config: ModelConfig, start: Checkpoint, seed: int) -> LanguageModel:
     lm = with_adapter(load_model(config), config, start.adapter, seed)
     fuse_adapter(lm.model, lm.products)
+    fuse_gates(lm.model)
     return lm

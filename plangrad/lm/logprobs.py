@@ -57,7 +57,8 @@ class _ChosenLogprobs(torch.autograd.Function):
         logits, rows, tokens = context.saved_tensors
         upstream = gradients[0] / context.temperature
         row_total = upstream.new_zeros(len(logits)).index_add_(0, rows, upstream)
-        result = torch.empty_like(logits)
+        # The gradient takes the logits' own memory: they are the largest tensor, and now spent.
+        result = logits.detach()
         for chunk, inside in _chunks(logits, rows):
             probabilities = (logits[chunk].float() / context.temperature).softmax(-1)
             gradient = probabilities.mul_(-row_total[chunk, None])

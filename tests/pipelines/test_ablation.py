@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 from scripts import ablation
 
@@ -6,6 +7,7 @@ from scripts import ablation
 def test_arms_share_their_warm_start_and_collection(recipe, tmp_path, monkeypatch, capsys):
     arms = ["rft", "ppo", "grpo-rounds-seed-0"]
     arguments = [str(tmp_path), "rounds=2", "collect.tasks=2", "--recipe", recipe, "--arms", *arms]
+    arguments += ["--dev", str(Path(recipe).with_name("tasks.jsonl"))]
     monkeypatch.setattr(sys, "argv", ["ablation.py", *arguments])
     ablation.main()
     table, said = capsys.readouterr()

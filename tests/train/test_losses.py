@@ -22,7 +22,7 @@ def test_the_grpo_loss_and_its_gradient_agree_with_trl(tiny_model, tmp_path):
     tokens = Tokens(
         logprobs, old, old, reference, advantages.repeat_interleave(torch.tensor(lengths))
     )
-    assert 0 < is_clipped(tokens, 0.2).sum() < len(logprobs)
+    assert 0 < is_clipped(tokens, TrainConfig()).sum() < len(logprobs)
     ours = clipped_policy_loss(tokens, TrainConfig(kl=0.3)).mean()
 
     trainer = GRPOTrainer(
@@ -77,7 +77,15 @@ def test_the_clip_cuts_the_gradient_only_in_the_direction_of_gain():
     tokens = Tokens(now, zeros, zeros, zeros, torch.tensor([1.0, -1.0, 1.0]))
     clipped_policy_loss(tokens, TrainConfig(clip=0.3, kl=0)).sum().backward()
     assert now.grad.tolist() == pytest.approx([0, 1.4, -1.2])
-    assert is_clipped(tokens, 0.3).tolist() == [True, False, False]
+    assert is_clipped(tokens, TrainConfig(clip=0.3)).tolist() == [True, False, False]
+
+
+def test_a_wider_upper_clip_leaves_the_lower_one_alone():
+    now = torch.tensor([3.0, 6.0, 0.7]).log().requires_grad_()
+    zeros = torch.zeros(3)
+    tokens = Tokens(now, zeros, zeros, zeros, torch.tensor([1.0, 1.0, -1.0]))
+    clipped_policy_loss(tokens, TrainConfig(clip_high=4, kl=0)).sum().backward()
+    assert now.grad.tolist() == pytest.approx([-3, 0, 0])
 
 
 def test_a_value_gains_nothing_by_moving_past_its_clip():

@@ -28,13 +28,12 @@ def dry_run(command: str, config: Config) -> None:
 
 def _first_prompt(config: Config) -> str:
     from plangrad.lm.model import load_chat
-    from plangrad.rollout.memory import Memory, prompt_format
+    from plangrad.rollout.prompts import first_prompt
     from plangrad.rollout.toolbox import build_executor
 
+    query, chat = read_tasks(config.tasks.train)[0].query, load_chat(config.model.name)
     with closing(build_executor(config.tools)) as executor:
-        prompt = prompt_format(config.agent, executor)
-    memory = Memory(read_tasks(config.tasks.train)[0].query)
-    return load_chat(config.model.name).render(prompt.messages(memory))
+        return first_prompt(config.agent, executor.tools, query, chat)
 
 
 def _state(job: Job, config: Config) -> str:

@@ -27,7 +27,7 @@ def execute(context: Context, job: Job) -> Facts:
                 f"{place}: no `answer` or `escalate` within agent.max_turns and patience"
             )
         for call in (call for step in episode.steps for call in step.calls):
-            if call.tool not in environment.executor.tools:
+            if call.tool not in {*environment.executor.tools, *environment.team}:
                 raise UserError(f"{place}: {call.tool} is not among tools.enabled")
             if not call.result.ok:
                 say(f"{place}: {call.tool} failed ({call.result.error}); it is taught as it is")

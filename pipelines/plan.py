@@ -48,7 +48,8 @@ class Job:
 def settings_of(config: Config, *prefixes: str) -> dict[str, Any]:
     """Values that differ from the default, so that a new key leaves old outputs valid."""
     values = config.model_dump(mode="json")
-    defaults, settings = Config(), {}
+    defaults = Config()
+    settings: dict[str, Any] = {}
     for key in FIELDS.keys() - {*keys_with(Role.TUNING), *keys_with(Role.INPUT)}:
         section, _, name = key.rpartition(".")
         value = attrgetter(key)(config)

@@ -19,7 +19,7 @@ def rate_episodes(
     """Scores with no return yet. The judge sees each distinct step that heuristics leave open."""
     pending = [list(_pending(episode, go_on=bool(config.overrun))) for episode in episodes]
     parts = (part for steps in pending for step in steps for part in step)
-    cases = list(dict.fromkeys(part for part in parts if isinstance(part, Case)))
+    cases: list[Case] = list(dict.fromkeys(part for part in parts if isinstance(part, Case)))
     ratings = dict(zip(cases, judge.rate_most(cases, "steps"), strict=True)) if judge else {}
     return [
         Score(episode_id=episode.id, status="outage")

@@ -45,7 +45,8 @@ def auroc(scores: Array, labels: Array) -> float:
 
 
 def calibration_bins(ratings: Array) -> Array:
-    return np.minimum(ratings * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    bins: Array = np.minimum(ratings * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    return bins
 
 
 def calibration_error(ratings: Array, labels: Array) -> float:

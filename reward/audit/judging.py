@@ -10,7 +10,7 @@ import numpy as np
 
 from plangrad.records import Group, Step, Task
 from plangrad.reward.audit import estimates
-from plangrad.reward.audit.estimates import auroc, estimate
+from plangrad.reward.audit.estimates import auroc, calibration_error, estimate
 from plangrad.reward.audit.result import CalibrationBin, Discrimination, Estimate, JudgeAudit
 from plangrad.reward.judge import Judge, StepCase
 from plangrad.reward.rating import question_at
@@ -85,8 +85,9 @@ def from_stored_ratings(name: str, steps: Sequence[RatedStep]) -> JudgeAudit:
         name=name,
         labelled=discrimination,
         go_on=_go_on([step for step in labelled if step.go_on is not None]),
-        calibration_error=discrimination
-        and estimate(estimates.calibration_error, ratings, labels, tasks=_tasks(labelled)),
+        calibration_error=estimate(calibration_error, ratings, labels, tasks=_tasks(labelled))
+        if discrimination
+        else None,
         calibration=tuple(_calibration(labelled)) if discrimination else (),
         length_correlation=_length_correlation(steps),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from threading import Lock
 from typing import Protocol
 
 from plangrad.checkpoints import model_identity
@@ -44,6 +45,7 @@ class Judge:
     ) -> None:
         self._load, self._rubrics, self._cache = load, rubrics, cache
         self._model: Model | None = None
+        self._loading = Lock()  # A verifier asks from several threads.
 
     def rate(self, cases: Sequence[Case]) -> list[float | None]:
         """The probability that each kind of case describes, or None where there is no verdict."""
@@ -80,7 +82,8 @@ class Judge:
             self._model = None
 
     def _ask(self, prompts: Sequence[str]) -> dict[str, float]:
-        self._model = self._model or self._load()
+        with self._loading:
+            self._model = self._model or self._load()
         fresh: dict[str, float] = {}
         try:
             self._model.ask(prompts, fresh)
@@ -109,7 +112,7 @@ def load_judge(
         return LocalModel(model.named(source))
 
     name = f"{model_identity(source)}/{model.dtype}" if isinstance(source, str) else str(source)
-    return Judge(load, rubrics or ScoreConfig(), cache and VerdictCache(cache, name))
+    return Judge(load, rubrics or ScoreConfig(), VerdictCache(cache, name) if cache else None)
 
 
 def configured_judge(config: Config) -> Judge | None:

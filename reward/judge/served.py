@@ -9,7 +9,7 @@ from plangrad.lm.endpoint import Client, Json, Outage, Refused, read_reply
 from plangrad.records import Usage
 
 _BRIEF = {"temperature": 0, "max_tokens": 8}
-REQUEST_STYLES = ({**_BRIEF, "logprobs": True, "top_logprobs": 5}, _BRIEF, {})
+REQUEST_STYLES: Sequence[Json] = ({**_BRIEF, "logprobs": True, "top_logprobs": 5}, _BRIEF, {})
 """Best first. Some servers have no log-probs, and reasoning models take none of these fields."""
 
 _VERDICT = re.compile(r"[\s*_`\"']*(yes|no)(?![^\W_])(?!\W*(?:or\W+)?(?:yes|no)\b)", re.IGNORECASE)

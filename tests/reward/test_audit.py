@@ -51,11 +51,6 @@ def audited(rating, *depth, **settings):
     return audit(groups, judge, config, *depth)
 
 
-@pytest.fixture(autouse=True)
-def fewer_resamples(monkeypatch):
-    monkeypatch.setattr(estimates, "RESAMPLES", 100)
-
-
 def test_a_sound_judge_and_the_default_weights_pass():
     found = audited(sound)
     assert (found.warnings, found.unmeasured) == ((), ())

@@ -19,11 +19,6 @@ HELLO = [{"role": "user", "content": "hello"}]
 KEY = "sk-dummy/0123456789"
 
 
-@pytest.fixture(autouse=True)
-def short_waits(monkeypatch):
-    monkeypatch.setattr(retries, "FIRST_WAIT_S", 0.001)
-
-
 @contextmanager
 def connected(*script, **settings):
     with serve(*script) as server, closing(Client(server.endpoint(**settings))) as client:

@@ -4,7 +4,6 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from plangrad import retries
 from plangrad.config import ModelConfig, ScoreConfig
 from plangrad.config.loader import load_config
 from plangrad.errors import UserError
@@ -26,9 +25,7 @@ CASE = StepCase("q", "c", "r")
 
 
 @pytest.fixture
-def served(tmp_path, monkeypatch):
-    monkeypatch.setattr(retries, "FIRST_WAIT_S", 0.001)
-
+def served(tmp_path):
     @contextmanager
     def start(*script, **settings):
         with serve(*script) as server:

@@ -1,6 +1,7 @@
 """What `plangrad audit` examines: a run's scored episodes, or searches for labelled tasks."""
 
 import random
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import islice, pairwise
@@ -17,6 +18,7 @@ from plangrad.rollout.readers import read_tasks
 from plangrad.store import ScoredShard, scored_shards
 
 QUERY_PARTS = 3
+SHORTEST_GOLD = 4
 
 
 def finished_scores(run: Path) -> list[Path]:
@@ -49,12 +51,7 @@ def searched_groups(config: Config, limit: int) -> list[Sequence[Episode]]:
     """For each task, a scripted solution: real searches, and then the gold answer."""
     from plangrad.rollout.toolbox import build_executor
 
-    tasks = [task for task in read_tasks(config.tasks.train) if task.evidence and task.answers]
-    if not tasks:
-        raise UserError(
-            f"{config.tasks.train}: no task has both an answer and `evidence`, the titles of the "
-            "pages that support it; collect and score some episodes, and audit that run"
-        )
+    tasks = [task for task in read_tasks(config.tasks.train) if task.answers]
     if "search" not in config.tools.enabled:
         raise UserError("tools.enabled: an audit with no run needs the search tool")
     with closing(build_executor(config.tools)) as executor:
@@ -65,7 +62,14 @@ def searched_groups(config: Config, limit: int) -> list[Sequence[Episode]]:
                 state="", text=text, action=Action(tool="search", input=text), calls=(call,)
             )
 
-        return [[_solved(task, [*map(search, _queries(task))])] for task in tasks[:limit]]
+        episodes = (_solved(task, [*map(search, _queries(task))]) for task in tasks)
+        labelled = list(islice((item for item in episodes if item.task.evidence), limit))
+    if not labelled:
+        raise UserError(
+            f"{config.tasks.train}: no task names its `evidence`, and no search of tools.corpus "
+            "finds an answer; collect and score some episodes, and audit that run"
+        )
+    return [[episode] for episode in labelled]
 
 
 def scored(groups: Sequence[Sequence[Episode]], judge: Judge | None, config: Config) -> list[Group]:
@@ -84,5 +88,18 @@ def _queries(task: Task) -> Iterator[str]:
 
 def _solved(task: Task, steps: Sequence[Step]) -> Episode:
     answer = task.answers[0]
+    task = task.model_copy(update={"evidence": task.evidence or _pages_with_gold(task, steps)})
     last = Step(state="", text=answer, action=Action(tool=ANSWER, input=answer))
     return Episode(id=task.id, task=task, steps=(*steps, last), answer=answer, ending="answered")
+
+
+def _pages_with_gold(task: Task, steps: Sequence[Step]) -> tuple[str, ...]:
+    """Stands in for evidence. A gold that is short, or is in the question, would match anywhere."""
+    golds = [
+        re.compile(rf"(?<!\w){re.escape(gold)}(?!\w)", re.IGNORECASE)
+        for gold in task.answers
+        if len(gold) >= SHORTEST_GOLD and gold.casefold() not in task.query.casefold()
+    ]
+    results = "\n".join(call.result.output for step in steps for call in step.calls)
+    hits = re.finditer(r"^\[(.+?)\] .*", results, re.MULTILINE)
+    return tuple(sorted({hit[1] for hit in hits if any(gold.search(hit[0]) for gold in golds)}))

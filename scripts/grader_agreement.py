@@ -1,4 +1,4 @@
-"""Measure how often the rule grader, alone or with a judge, agrees with the human labels of NQ301."""
+"""Measure how often the grader, alone or with a judge, agrees with NQ301's human labels."""
 
 import argparse
 import csv

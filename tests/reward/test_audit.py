@@ -156,12 +156,13 @@ def test_an_audit_is_stored_and_read_back(tmp_path):
         read_audit(tmp_path)
 
 
-def test_the_command_audits_a_judge_on_labelled_tasks(tmp_path, capsys, monkeypatch):
+@pytest.mark.parametrize("column", ["evidence", "unused"])
+def test_the_command_audits_a_judge_on_labelled_tasks(tmp_path, capsys, monkeypatch, column):
     monkeypatch.chdir(tmp_path)
     pages = [{"title": f"Town{n}", "text": f"Town{n} lies in Land{n}."} for n in TASKS]
     corpus = tiny.write_jsonl(tmp_path / "pages.jsonl", [*pages, {"title": "?", "text": "Quiz."}])
     rows = [
-        {"query": f"Quiz: Where is Town{n}?", "answer": f"Land{n}", "evidence": [f"Town{n}"]}
+        {"query": f"Quiz: Where is Town{n}?", "answer": f"Land{n}", column: [f"Town{n}"]}
         for n in TASKS
     ]
     tasks = tiny.write_jsonl(tmp_path / "tasks.jsonl", rows)

@@ -51,7 +51,7 @@ class ScriptedPlanner:
 
 def _plan(query: str, actions: Sequence[Action]) -> str:
     """Only the first call's input can be known in advance; a later one would teach guessing."""
-    steps = []
+    steps: list[str] = []
     for action in (action for action in actions if not action.is_final):
         goal = action.reasoning or ("" if steps else action.input)
         steps.append(f"{action.tool}: {_goal(goal)}" if goal else action.tool)

@@ -27,6 +27,7 @@ PatternName = Literal[
     "reflect+plan_execute",
     "reflect+supervisor",
 ]
+SpecialistName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
 Retries = Annotated[int, Field(ge=0, strict=True)]
 
 
@@ -82,7 +83,7 @@ class AgentConfig(Section):
     """The most times that `reflect` sends a draft back."""
     critic_model: Annotated[ModelSource | None, Role.MODEL] = None
     """The frozen causal LM that checks a draft; null is the planner's own model."""
-    specialists: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], Specialist] = Field({})
+    specialists: dict[SpecialistName, Specialist] = Field(default={})
     """By name, each with `tools`; empty is a `researcher` that looks things up and an `analyst`."""
     specialist_model: Annotated[ModelSource | None, Role.MODEL] = None
     """A frozen causal LM that plays the specialists; with null the planner does, and learns to."""

@@ -41,7 +41,7 @@ async def plan_execute(attempt: Attempt, brief: str) -> Outcome:
 
 async def _make_plan(attempt: Attempt, brief: str) -> Plan | None:
     step, _ = await attempt.decide(attempt.open(PLAN, brief))
-    plan = step.action and parse_plan(step.action, attempt.agent.roles[SOLVE].offers)
+    plan = parse_plan(step.action, attempt.agent.roles[SOLVE].offers) if step.action else None
     if plan is None:
         error = step.parse_error or NOT_A_PLAN
         step = step.model_copy(update={"action": None, "parse_error": error})

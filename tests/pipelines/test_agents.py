@@ -3,6 +3,7 @@
 import shutil
 import sys
 import threading
+from itertools import cycle
 
 import pytest
 
@@ -119,7 +120,7 @@ def test_a_local_teachers_ids_are_kept(cli, tmp_path, guesser, tiny_model):
 
 
 def test_vllm_samples_each_round_with_that_rounds_adapter(cli, tmp_path, guesser):
-    chat, loaded = load_chat(guesser.name), {}
+    chat, loaded, guesses = load_chat(guesser.name), {}, cycle(["yes", "no"])
 
     def vllm(request):
         body = request.json
@@ -130,12 +131,12 @@ def test_vllm_samples_each_round_with_that_rounds_adapter(cli, tmp_path, guesser
             return Response("Success: LoRA adapter added successfully.")
         if body["model"] not in ("served", *loaded):
             return status(404, "The model does not exist.")
-        ids = chat.encode_reply(act("answer", guess(request)))
+        ids = chat.encode_reply(act("answer", next(guesses)))
         choice = {"token_ids": ids, "prompt_token_ids": body["prompt"], "finish_reason": "stop"}
         return Response({"choices": [choice | {"logprobs": {"token_logprobs": [-0.1] * len(ids)}}]})
 
     with serve(vllm) as server:
-        said = cli("run", endpoint("agent.server", server), "rounds=2", COLD, *SMALL)
+        said = cli("run", endpoint("agent.server", server, concurrency=1), "rounds=2", COLD, *SMALL)
     out = tmp_path / "run"
     assert list(loaded.values()) == [str(out / "round-1/train/adapter"), str(out / "final/adapter")]
     asked = [

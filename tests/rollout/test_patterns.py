@@ -181,9 +181,8 @@ def test_what_a_user_said_in_a_log_outlasts_the_window():
         id="e", task=Task(id="t", query=QUERY), steps=steps, answer="", ending="answered"
     )
     prompt = world(memory_turns=1).tokenised(episode, CHAT).steps[-1].sample.prompt_ids
-    assert CHAT.decode(prompt).endswith(
-        f"user\n{QUERY}\nThe red one.\nassistant\n{act('answer', 'Which?')}\nuser\nYes.\nassistant\n"
-    )
+    turns = [QUERY, "The red one.", "assistant", act("answer", "Which?"), "user", "Yes."]
+    assert CHAT.decode(prompt).endswith("\n".join([*turns, "assistant\n"]))
 
 
 @pytest.mark.parametrize("action_format", ["line", "json", "native"])

@@ -109,9 +109,3 @@ def _from_user(parts: Sequence[str]) -> Message:
 def _encode(chat: Chat, messages: tuple[Message, ...]) -> tuple[int, ...]:
     """The episodes of a group are mostly in the same few states."""
     return chat.encode(messages)
-
-
-def prompt_format(config: Any, executor: Any) -> PromptFormat[ActionFormat]:
-    from plangrad.rollout import prompts
-
-    return prompts.prompt_format(config, executor.tools)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import takewhile
 from typing import Any
@@ -11,6 +12,7 @@ from jinja2 import TemplateError
 from plangrad.errors import UserError, first_line
 from plangrad.lm.chat import Chat
 from plangrad.records import ANSWER, USER, Step
+from plangrad.rollout.actions import ParseError
 from plangrad.rollout.formats import Json, NativeFormat
 from plangrad.rollout.memory import FORCE_ANSWER, Memory, PromptFormat, remarks, shown
 
@@ -95,8 +97,11 @@ def _check_template(chat: Chat) -> None:
         raise UserError(f"{name}: its chat template has no tool calls; {ADVICE}")
     call = _call("call00000", "probe", {"input": "x"})
     written = _reply(chat, {"role": "assistant", "content": "", "tool_calls": [call]})
-    if '"probe"' not in written or '"input"' not in written:
-        raise UserError(f"{name}: its tool calls are not JSON with a name and arguments; {ADVICE}")
+    with suppress(ParseError):
+        (action,) = NativeFormat({}, max_calls=1).parse(written)
+        if (action.tool, action.input) == ("probe", "x"):
+            return
+    raise UserError(f"{name}: its tool calls are not JSON with a name and arguments; {ADVICE}")
 
 
 def _reply(chat: Chat, message: Json) -> str:
@@ -121,7 +126,7 @@ def _render(
                 date_string="1 Jan 2025",  # As in `Chat`: a rerun's prompts must not differ.
             )
         )
-    except TemplateError as error:
+    except (TemplateError, TypeError) as error:
         name = chat.tokenizer.name_or_path
         raise UserError(f"{name}: its chat template says {first_line(error)}; {ADVICE}") from error
 

@@ -91,7 +91,7 @@ def test_the_warm_start_teaches_each_format_to_a_supervisor(cli, tmp_path, actio
     shown = tiny.write_jsonl(tmp_path / "shown.jsonl", [{"query": "Warm?", "actions": actions}])
     settings = [f"model.name={model.name}", f"warmstart.demonstrations={shown}"]
     settings += ["agent.pattern=supervisor", f"agent.action_format={action_format}"]
-    assert "2 examples" in cli("warmstart", *settings, "agent.max_new_tokens=99")
+    assert "3 examples" in cli("warmstart", *settings, "agent.max_new_tokens=99")
 
 
 @pytest.mark.parametrize("pattern", ["reflect+plan_execute", "supervisor"])

@@ -1,6 +1,8 @@
 import contextlib
 import json
 import threading
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 
 from plangrad.errors import UserError
 from plangrad.lm.chat import Chat
-from plangrad.records import Action
+from plangrad.records import Action, Demonstration
 from plangrad.rollout.actions import ParseError
 from tests import tiny
 from tests.agents import QUERY, TOOL_TEMPLATE, Search, act, converse, world
@@ -154,3 +156,18 @@ def test_a_template_without_json_tool_calls_is_refused(template):
     episode, _ = converse(act("answer", "4"))
     with pytest.raises(UserError, match=r"set agent\.action_format to json or line"):
         world(action_format="native").tokenised(episode, Chat(tiny.tokenizer(template)))
+
+
+@pytest.mark.parametrize("family", ["qwen2_5", "qwen3", "llama3_1"])
+def test_native_calls_under_published_templates(family):
+    package = Path(find_spec("trl").origin).parent
+    words = tiny.tokenizer((package / f"chat_templates/{family}.jinja").read_text())
+    words.add_special_tokens({"additional_special_tokens": ["<|im_end|>", "<|eot_id|>"]})
+    chat, native = Chat(words), world(action_format="native")
+    actions = Action(tool="search", input="two"), Action(tool="answer", input="4")
+    (episode,) = native.replay([Demonstration(query=QUERY, actions=actions)])
+    samples = [step.sample for step in native.tokenised(episode, chat).steps]
+    replies = [native.prompt.format.parse(chat.decode(sample.token_ids)) for sample in samples]
+    assert replies == [[action] for action in actions]
+    assert "Found two." in chat.decode(samples[1].prompt_ids)
+    assert words.decode(samples[0].token_ids[-1]) in ("<|im_end|>", "<|eot_id|>")

@@ -98,7 +98,11 @@ def replay(place: str, picked: Picked, decode: Decode | None) -> str:
     for turn, step in enumerate(episode.steps):
         prompt = decode(step.sample.prompt_ids) if decode and step.sample else ""
         role = step.loop.role if step.loop else ""
-        rows = [("role", role), ("prompt", prompt), (f"{turn + 1} {step.actor}", step.text or "(nothing)")]
+        rows = [
+            ("role", role),
+            ("prompt", prompt),
+            (f"{turn + 1} {step.actor}", step.text or "(nothing)"),
+        ]
         blocks.append(_lines([*rows, *_results(step), ("scored", step_figures(picked, turn))]))
     ending = [
         ("answer", episode.answer or "(none)"),

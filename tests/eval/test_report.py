@@ -18,6 +18,7 @@ from plangrad.records import Episode, Score, Step
 from plangrad.store import read_all, read_shard, shard_path, write_shard
 from scripts.screenshot import chromium, find_chromium
 from tests.episodes import call, episode
+from tests.tiny import write_jsonl
 
 ATTACK = "</script><script>document.title='ran'</script><img src=x.png onerror=alert(1)>\x1b[2J"
 
@@ -232,3 +233,24 @@ def test_each_failure_has_its_cause(failure, cause):
     conduct.add(episode(call()), True)
     conduct.add(failure, False)
     assert conduct.causes(usual_tools([conduct])) == {cause: 1}
+
+
+def test_imported_logs_and_a_run_trained_on_them_are_reported(cli, plangrad, tmp_path):
+    def log(answer):
+        function = {"name": "lookup", "arguments": '{"colour": "red"}'}
+        messages = [
+            {"role": "user", "content": "Is red warm?"},
+            {"role": "assistant", "tool_calls": [{"id": "1", "function": function}]},
+            {"role": "tool", "tool_call_id": "1", "content": "warm"},
+            {"role": "assistant", "content": answer},
+        ]
+        return {"messages": messages, "reward": float(answer == "yes")}
+
+    logs, imported = write_jsonl(tmp_path / "logs.jsonl", map(log, ("yes", "no"))), tmp_path / "in"
+    plangrad("import", logs, "--out", imported)
+    cli("run", f"train.episodes=[{imported}]", "eval.limit=1")
+    plangrad("report", imported)
+    for folder in (imported, tmp_path / "run"):
+        assert [item["outcome"] for item in data(folder)[1]["episodes"][-2:]] == ["right", "wrong"]
+        assert set(states(plangrad("status", folder)).values()) == {"done"}
+    assert "2 episodes from `in`" in (tmp_path / "run/export/merged/README.md").read_text()

@@ -50,7 +50,7 @@ def test_a_card_has_data_reward_and_results_and_no_path(finished_run, tmp_path_f
     assert "96 episodes on the tasks of `tasks.jsonl`" in text and "GRPO, 1 round" in text
     assert "| reward |" in text and "## Limits" in text and "vllm serve" in text
     assert re.search(rf"\*\*this planner\*\* +\| {right(finished_run, 'final')}", text)
-    assert tmp_path_factory.getbasetemp().name not in text
+    assert str(tmp_path_factory.getbasetemp()) not in text
 
 
 def test_another_checkpoints_card_has_its_own_history(cli, finished_run, tmp_path, tiny_model):

@@ -141,6 +141,7 @@ class NativeFormat(_Format):
         return "\n".join(filter(None, [actions[0].reasoning, *calls]))
 
     def parse(self, text: str) -> list[Action]:
+        text = without_thinking(text)
         first = NATIVE_CALL.search(text)
         if not first and ("<tool_call>" in text or not text.strip()):
             raise ParseError("call a tool, or give the answer")
@@ -176,6 +177,11 @@ class NativeFormat(_Format):
                 Action(tool=name, input="" if name == ESCALATE else text, reasoning=said)
             )
         return self.one_turn(actions)
+
+
+def without_thinking(text: str) -> str:
+    """A call that a reasoning model only thinks of is not made."""
+    return text.rpartition("</think>")[2]
 
 
 def _unfenced(text: str) -> str:

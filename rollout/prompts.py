@@ -38,7 +38,8 @@ def tokenised(episode: Episode, prompt: PromptFormat[ActionFormat], chat: Chat) 
     for step in episode.steps:
         if step.actor == PLANNER:
             # Episodes that were stored without `forced` show it by their ending.
-            forced = step.forced or (episode.ending == "forced" and step is episode.steps[-1])
+            ends_plain_run = step is episode.steps[-1] and step.loop is None
+            forced = step.forced or (ends_plain_run and episode.ending == "forced")
             memory = Memory(episode.task.query, loops[step.loop], forced, step.loop, episode.system)
             if memory.role not in prompt.roles:
                 raise UserError(

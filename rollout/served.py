@@ -13,7 +13,7 @@ from plangrad.console import say
 from plangrad.files import digest
 from plangrad.lm.endpoint import Client, Outage, Refused, Reply, read_reply
 from plangrad.records import Usage
-from plangrad.rollout.formats import SURROGATE, ActionFormat, Json
+from plangrad.rollout.formats import SURROGATE, ActionFormat, Json, without_thinking
 from plangrad.rollout.memory import Memory, PromptFormat
 from plangrad.rollout.planner import Decision, Stop, decision
 from plangrad.rollout.scheduler import Pending
@@ -99,7 +99,8 @@ def _read_chat(body: Json, usage: Usage) -> Reply:
     functions = [
         {"name": call["function"]["name"], **call["function"]} for call in reply.tool_calls
     ]
-    return reply._replace(text=SURROGATE.sub("\ufffd", reply.text), tool_calls=functions)
+    text = SURROGATE.sub("\ufffd", without_thinking(reply.text))
+    return reply._replace(text=text, tool_calls=functions)
 
 
 def _as_written(function: Json) -> str:

@@ -1,5 +1,6 @@
 """Patterns, formats, teachers, vLLM and caps, through the stages of a run."""
 
+import random
 import shutil
 import sys
 import threading
@@ -16,6 +17,7 @@ from scripts import patterns
 from tests import tiny
 from tests.agents import TOOL_TEMPLATE, act, lesson, write_taught
 from tests.episodes import facts
+from tests.rollout.tools.services import wikipedia
 from tests.servers import Response, completion, serve, status
 
 SMALL = "collect.tasks=2", "collect.group_size=4", "eval.limit=2"
@@ -181,6 +183,43 @@ def test_what_was_paid_for_outlives_a_server_that_stops(cli, failure, cause):
         server.requests.clear()
         cli("collect", *settings)
         assert len(server.requests) == 6
+
+
+def test_200_episodes_are_all_there_when_30_percent_of_all_requests_fail(cli, tmp_path):
+    def flaky(reply):
+        draw = random.Random(0)
+        return lambda request: (
+            status(draw.choice([429, 503])) if draw.random() < 0.3 else reply(request)
+        )
+
+    def searcher(request):
+        is_first = len(request.json["messages"]) == 2
+        return completion(
+            act("search", request.json["seed"] % 8) if is_first else act("answer", "yes")
+        )
+
+    with (
+        serve(flaky(searcher)) as planner,
+        serve(flaky(lambda _: wikipedia("Red is warm."))) as tool,
+        serve(flaky(lambda _: completion("yes"))) as judge,
+    ):
+        settings = [COLD, "collect.tasks=10", "collect.group_size=20", "tools.enabled=search"]
+        settings += ["tools.search_from=wikipedia", f"tools.wikipedia_url={tool.url}"]
+        settings += ["tools.retries=20", f"tools.cache={tmp_path / 'cache'}"]
+        settings += [endpoint("collect.teacher", planner, retries=20)]
+        settings += [
+            endpoint(k, judge, retries=20) for k in ("agent.verifier_model", "score.judge")
+        ]
+        cli("collect", *settings)
+        cli("score", *settings)
+        searches = len(tool.requests)
+        cli("collect", *settings, out="again")
+        assert len(tool.requests) == searches > 8
+    first, again = episodes(tmp_path / "run"), episodes(tmp_path / "again")
+    assert len({episode.id for episode in first}) == len(first) == 200
+    assert [episode.steps for episode in first] == [episode.steps for episode in again]
+    scores = list(read_all(tmp_path / "run/round-1/scores", Score))
+    assert [(score.correct, score.steps[0].source) for score in scores] == [(True, "judge")] * 200
 
 
 def test_the_controller_makes_only_the_final_evaluation_and_the_export_stale(recipe):

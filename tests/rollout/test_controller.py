@@ -24,6 +24,8 @@ def test_the_best_action_by_value_plus_weighted_heuristics_is_taken(guesser):
         environment = Environment(config, build_executor(config.tools))
 
         def values(samples):
+            if liked is None:
+                return [float(item.finish == "rejected") for item in samples]
             return [float(lm.chat.decode(item.token_ids).endswith(liked)) for item in samples]
 
         planner = Controller(lm, environment.prompt, config, values)
@@ -32,6 +34,8 @@ def test_the_best_action_by_value_plus_weighted_heuristics_is_taken(guesser):
 
     assert [episode(word).answer for word in ("yes", "no")] == ["yes", "no"]
     assert episode("yes").usage.model_calls == 32
+    junk = [episode(None, heuristic_weight=weight, temperature=3).steps[0] for weight in (1, 3)]
+    assert [step.action is None for step in junk] == [True, False]
     greedy = episode("nothing", heuristic_weight=0)
     assert episode("yes", value_weight=0, heuristic_weight=0) == greedy
     assert episode("no", temperature=1e-4).steps == episode("yes", temperature=1e-4).steps

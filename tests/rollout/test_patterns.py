@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from plangrad.config.loader import load_config
 from plangrad.errors import UserError
 from plangrad.lm.chat import Chat, Message
 from plangrad.records import PLANNER, USER, Action, Demonstration, Episode, Step, Task
@@ -260,3 +261,23 @@ def test_a_slow_live_tool_holds_up_its_own_episode_alone():
         agent = environment.teacher_agent(server.endpoint(), 1)
         slow, _ = play(agent, tasks, advance=lambda _: others_done.set())
     assert slow.steps[0].calls[0].result.output == "in time"
+
+
+def test_the_frozen_models_can_all_be_local(guesser):
+    frozen = ("verifier_model", "specialist_model", "critic_model")
+    settings = dict.fromkeys(frozen, guesser.name) | {"max_new_tokens": 8}
+    episode, _ = converse(act("analyst", "add"), FOUR, pattern="reflect+supervisor", **settings)
+    assert {step.actor for step in episode.steps} == {PLANNER, "analyst", "critic"}
+    assert not any(step.sample for step in episode.steps)
+    checked, _ = converse(SUM, FOUR, verifier_model=guesser.name)
+    assert checked.usage.model_calls == 4
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["agent.replans=2", "agent.revisions=1", "agent.notes_chars=200", "controller.temperature=2"],
+)
+def test_a_setting_of_a_part_that_is_not_there_is_refused(setting):
+    with pytest.raises(UserError, match="cannot apply"):
+        load_config(None, [setting])
+    load_config(None, [setting, "agent.pattern=reflect+plan_execute", "controller.samples=2"])

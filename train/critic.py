@@ -45,7 +45,8 @@ class Critic:
 
 def stored_features(update: Update) -> Tensor:
     """[S, 2, H + 1]."""
-    return torch.tensor([step.features for step in update.decisions]).unflatten(1, (2, -1))
+    decisions = update.decisions
+    return torch.tensor([step.features for step in decisions]).view(len(decisions), 2, -1)
 
 
 def fit_head(batches: Iterable[tuple[Tensor, Tensor]], start: Path | None) -> Tensor:

@@ -96,11 +96,11 @@ def fuse_adapter(model: Any, products: torch.dtype) -> None:
     if not _applies(model):
         return
     head = model.get_output_embeddings()
+    layer: Any
     for name, layer in model.named_modules():
         if _is_plain_lora(layer) or (layer is head and type(layer) is nn.Linear):
-            weight, bias = (
-                p if p is None else p.data.to(products) for p in (layer.weight, layer.bias)
-            )
+            weight = layer.weight.data.to(products)
+            bias = None if layer.bias is None else layer.bias.data.to(products)
             layer.forward = partial(_forward, layer, weight, bias, _output_dtype(name, products))
 
 

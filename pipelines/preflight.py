@@ -34,6 +34,13 @@ def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
             raise UserError(f"reuse: {run} is not a run folder")
     if stages - {"score", "train"}:
         _check_tools(config.tools)
+    needs_critic = config.controller.samples > 1 and config.controller.value_weight
+    trains_none = "train" in stages and config.train.algorithm != "ppo"
+    if needs_critic and trains_none and not config.eval.checkpoint:
+        raise UserError(
+            "the controller needs PPO's critic: set train.algorithm=ppo, or "
+            "controller.value_weight=0"
+        )
     for key in keys_with(Role.CODE):
         paths = attrgetter(key)(config) or ()
         for path in [paths] if isinstance(paths, str) else paths:

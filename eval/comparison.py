@@ -10,7 +10,7 @@ from plangrad.errors import UserError
 from plangrad.eval.statistics import Interval, accuracy_interval, across_seeds, pass_at
 from plangrad.eval.summary import Evaluation, Graded, change
 
-Verdict = Literal["better", "worse", "cannot tell"]
+Conclusion = Literal["better", "worse", "cannot tell"]
 Seeds = Sequence[Mapping[str, float]]
 """For each seed, the outcome of each task."""
 SIGNIFICANCE = 0.05
@@ -29,7 +29,7 @@ class Contender:
         ]
 
 
-def verdict(figures: Mapping[str, Any]) -> Verdict:
+def verdict(figures: Mapping[str, Any]) -> Conclusion:
     """The interval and the exact test must both rule out that nothing changed."""
     low, high = figures["interval"]
     if figures["p_value"] > SIGNIFICANCE or low <= 0 <= high:

@@ -6,14 +6,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from plangrad.errors import UserError, first_line
 from plangrad.eval.runs import Collection, Run
 from plangrad.eval.summary import outcome, read_verdicts
 from plangrad.records import Episode, Group, Score
-from plangrad.store import read_shard, shards
+from plangrad.store import read_shard, read_table, shards
 
 Advantages = Callable[[Group], dict[str, list[float | None]]]
 """From a scored group to a number for each step of each episode, by its id."""
@@ -56,7 +52,7 @@ def find_episode(run: Run, name: str, advantages: Advantages) -> Iterator[tuple[
     for split, by_name in run.evaluations.items():
         for checkpoint, (folder, _) in by_name.items():
             for path, row in _rows_named(folder, name):
-                (episode,) = _read_rows(path, [row])
+                (episode,) = read_shard(path, Episode, [row])
                 correct = outcome(episode, read_verdicts(folder))
                 yield f"{checkpoint} on {split}", folder, Picked(episode, correct)
 
@@ -81,7 +77,7 @@ def _group_rows(path: Path) -> list[list[int]]:
 def _read_groups(
     path: Path, groups: Sequence[Sequence[int]], collection: Collection, advantages: Advantages
 ) -> Iterator[list[Picked]]:
-    remaining = iter(_read_rows(path, [row for rows in groups for row in rows]))
+    remaining = iter(read_shard(path, Episode, [row for rows in groups for row in rows]))
     scored = collection.scores and collection.scores.folder / path.name
     scores = read_shard(scored, Score) if scored and scored.exists() else []
     by_id = {score.episode_id: score for score in scores}
@@ -98,19 +94,5 @@ def _read_groups(
         ]
 
 
-def _read(path: Path, columns: list[str] | None) -> pa.Table:
-    try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            return file.read(columns, use_threads=False)
-    except (OSError, pa.ArrowException) as error:
-        raise UserError(f"{path} is damaged: {first_line(error)}") from error
-
-
 def _column(path: Path, name: str) -> list[str]:
-    return list(_read(path, [name]).flatten()[name].to_pylist())
-
-
-def _read_rows(path: Path, rows: Sequence[int]) -> list[Episode]:
-    table = _read(path, None)
-    # `take` would import pandas, which takes longer than reading these rows.
-    return [Episode.model_validate(table.slice(row, 1).to_pylist()[0]) for row in rows]
+    return list(read_table(path, [name]).flatten()[name].to_pylist())

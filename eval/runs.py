@@ -14,7 +14,7 @@ from plangrad.checkpoints import ADAPTER_WEIGHTS, Checkpoint
 from plangrad.config import Config
 from plangrad.errors import UserError
 from plangrad.eval.table import CHECKPOINTS, SPLITS
-from plangrad.files import file_digest
+from plangrad.files import file_digest, in_order
 from plangrad.manifest import MANIFEST, Manifest, read_manifest
 from plangrad.tracking import METRICS
 
@@ -38,6 +38,10 @@ class Output(NamedTuple):
         """Of an evaluation: the checkpoint's name, and the set's."""
         name, _, rest = self.folder.name.partition("-")
         return name, rest.partition("-")[0]
+
+    @property
+    def is_of_other_weights(self) -> bool:
+        return bool(self.manifest.config["eval"]["checkpoint"])
 
     @property
     def suite(self) -> dict[str, Any]:
@@ -90,12 +94,12 @@ class Run:
         here = output_at(self.folder)
         if here and here.manifest.kind == "collect":
             return [here]
-        rounds = sorted(self.folder.glob("round-*"), key=_natural)
+        rounds = in_order(self.folder.glob("round-*"))
         steps = [
             path
             for folder in rounds
             for stage in STAGE_ORDER
-            for path in sorted(folder.glob(f"{stage}*"), key=_natural)
+            for path in in_order(folder.glob(f"{stage}*"))
         ]
         warmstart, final, export = (self.folder / name for name in ("warmstart", "final", "export"))
         folders = [warmstart, *steps, final, *sorted(self.folder.glob("eval/*")), export]
@@ -137,6 +141,8 @@ class Run:
             for found in self.of_kind("eval")
             if found.manifest.files
             and (not found.manifest.input_contents or any(map(found.built_on, checkpoints)))
+            # `eval.checkpoint` is reported as `final`, and must not pass for the run's own.
+            and not (self.of_kind("select") and found.is_of_other_weights)
         ]
         current.sort(key=lambda found: (self.name(found.folder) in listed, _written(found)))
         chosen = {}
@@ -157,10 +163,11 @@ class Run:
             for output in self.of_kind("warmstart", "select")
             if output.manifest.files.get(f"adapter/{ADAPTER_WEIGHTS}") == weights
         ]
+        others = [f for f in self.of_kind("eval") if f.manifest.files and f.is_of_other_weights]
+        own = [found for by_name in self.evaluations.values() for found in by_name.values()]
         return {
-            split: found
-            for split, by_name in self.evaluations.items()
-            for found in by_name.values()
+            found.label[1]: found
+            for found in (*sorted(others, key=_written), *own)
             if found.manifest.settings.get("adapter") == identity
             or any(map(found.built_on, holders))
         }
@@ -211,10 +218,6 @@ def public_name(name: str) -> str:
     path = Path(name)
     on_hub = len(path.parts) <= 2 and name[:1].isalnum() and not path.exists()
     return name if on_hub else path.name
-
-
-def _natural(path: Path) -> tuple[int, str]:
-    return len(path.name), path.name
 
 
 def _written(output: Output) -> int:

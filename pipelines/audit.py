@@ -9,8 +9,9 @@ from pathlib import Path
 
 from plangrad.config import Config
 from plangrad.errors import UserError
+from plangrad.eval.runs import Run, output_at
+from plangrad.files import in_order
 from plangrad.pipelines import outputs
-from plangrad.pipelines.plan import collections_in
 from plangrad.records import ANSWER, Action, Episode, Group, Step, Task, ToolCall
 from plangrad.reward.judge import Judge
 from plangrad.reward.scoring import score_episodes
@@ -22,27 +23,23 @@ SHORTEST_GOLD = 4
 
 
 def finished_scores(run: Path) -> list[Path]:
-    folders = sorted(run.glob("round-*/scores*"), key=lambda path: (len(str(path)), path))
+    folders = in_order(run.glob("round-*/scores*"))
     if not (found := [folder for folder in folders if outputs.finished(folder)]):
         raise UserError(f"{run} holds no finished scores: run `plangrad score` first")
     return found
 
 
-def stored_groups(run: Path, config: Config, limit: int) -> list[Group]:
+def stored_groups(run: Path, limit: int) -> list[Group]:
     """From shards drawn at random, of which no more are read than it takes."""
-    sources = [job.folder for folder in config.train.episodes for job in collections_in(folder)]
     shards: list[ScoredShard] = []
-    for scores in finished_scores(run):
-        manifest = outputs.finished(scores)
-        matching = (
-            folder
-            for folder in (scores.with_name("episodes"), *sources)
-            if manifest and (found := outputs.finished(folder))
-            if [found.content] == manifest.input_contents
-        )
-        if not (episodes := next(matching, None)):
-            raise UserError(f"{scores}: the episodes that it rates are missing, or have changed")
-        shards += scored_shards(episodes, scores)
+    for _, episodes, scores in Run(run).collections:
+        if scores and scores.manifest.complete:
+            rated = episodes and output_at(episodes)
+            if not (rated and scores.built_on(rated)):
+                raise UserError(
+                    f"{scores.folder}: the episodes that it rates are missing, or have changed"
+                )
+            shards += scored_shards(rated.folder, scores.folder)
     random.Random(0).shuffle(shards)
     return list(islice((group for shard in shards for group in shard.groups()), limit))
 

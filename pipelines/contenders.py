@@ -1,14 +1,15 @@
 """From the names that `compare` is given to evaluations that can be compared."""
 
-import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 from typing import NamedTuple
 
 from plangrad.checkpoints import Checkpoint, find_checkpoint
 from plangrad.config import Config
 from plangrad.config.loader import load_config
+from plangrad.console import say
 from plangrad.errors import UserError
 from plangrad.eval.comparison import Contender
 from plangrad.eval.runs import Output, Run, is_run, output_at, run_around
@@ -109,7 +110,8 @@ def _evaluate(planner: Planner, config: Config, split: str | None) -> dict[str, 
         "eval": config.eval.model_copy(update=settings),
         "track": config.track.model_copy(update={"wandb": False}),
     }
-    with redirect_stdout(sys.stderr):
+    say(f"{planner.name} has no stored evaluation: making one in {update['out']}")
+    with redirect_stdout(StringIO()):
         run("eval", config.model_copy(update=update))
     evaluations = Run(EVALUATIONS / weights.identity).evaluations
     return {name: found["final"] for name, found in evaluations.items()}

@@ -24,20 +24,26 @@ def execute(context: Context, job: Job) -> Facts:
         groups = [{f"{task.id}/{n}": task for n in range(settings.samples)} for task in tasks]
         temperature = settings.temperature
     context.roll_out(job.policy, groups, temperature, job.folder, controlled=name == "final")
-    processes.on_main(lambda: _judge_ungraded(context, job.folder))
+    unjudged = processes.on_main(lambda: _judge_ungraded(context, job.folder))
     figures = evaluate_folder(job.folder).figures()
     scalars = {key: value for key, value in figures.items() if isinstance(value, int | float)}
+    scalars["errors"] += unjudged
     context.tracker.log(split, CHECKPOINTS.index(name), scalars)
     return scalars
 
 
-def _judge_ungraded(context: Context, folder: Path) -> None:
-    """Only answers with no gold go to the judge, so that it cannot move a benchmark."""
+def _judge_ungraded(context: Context, folder: Path) -> int:
+    """Only answers with no gold go to the judge, so that it cannot move a benchmark.
+
+    It returns how many the judge gave no verdict on.
+    """
     episodes = [e for e in read_all(folder, Episode) if e.ending != "outage" and solved(e) is None]
-    if episodes:
-        grades = grade(episodes, context.judge, context.config.score)
-        pairs = zip(episodes, grades, strict=True)
-        write_verdicts(folder, {e.id: g.correct for e, g in pairs if g.correct is not None})
+    if not episodes:
+        return 0
+    grades = grade(episodes, context.judge, context.config.score)
+    pairs = zip(episodes, grades, strict=True)
+    write_verdicts(folder, {e.id: g.correct for e, g in pairs if g.correct is not None})
+    return sum(g.by == "judge" and g.correct is None for g in grades)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from plangrad.files import digest, write_json
 from plangrad.manifest import MANIFEST, Manifest, finished_manifest, read_manifest
 from plangrad.pipelines.plan import Job, plan
 
-State = Literal["to do", "started", "done", "stale"]
+State = Literal["to do", "stopped", "done", "stale"]
 
 
 def scratch_folder(out: Path, job: Job) -> Path:
@@ -45,7 +45,7 @@ def state(job: Job) -> State:
     has_content = any(not path.name.startswith((".", MANIFEST)) for path in job.folder.glob("*"))
     if manifest is None or not _made_for(manifest, job):
         return "stale" if has_content else "to do"
-    return "done" if manifest.complete else "started"
+    return "done" if manifest.complete else "stopped"
 
 
 def why_stale(job: Job) -> str:

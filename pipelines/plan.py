@@ -4,7 +4,6 @@ A job's settings hold all that its output depends on, its inputs' fingerprints i
 how a rerun knows what is finished and what is stale before it runs anything.
 """
 
-import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -16,8 +15,8 @@ from plangrad.config import Config
 from plangrad.config.base import Role
 from plangrad.config.loader import FIELDS, keys_with
 from plangrad.errors import UserError
-from plangrad.files import digest, file_digest
-from plangrad.imports import import_function
+from plangrad.files import digest, in_order
+from plangrad.imports import code_identity, import_function
 from plangrad.manifest import finished_manifest, read_manifest
 from plangrad.rollout.readers import read_tasks, source_identity
 
@@ -63,15 +62,10 @@ def settings_of(config: Config, *prefixes: str) -> dict[str, Any]:
             settings[key] = values[section][name] if section else values[name]
         if value and key in keys_with(Role.CODE):
             paths = [value] if isinstance(value, str) else value
-            settings[f"{key}.source"] = [_source_digest(path, key) for path in paths]
+            settings[f"{key}.source"] = [
+                code_identity(import_function(path, key)) for path in paths
+            ]
     return dict(sorted(settings.items()))
-
-
-def _source_digest(path: str, key: str) -> str | None:
-    """Of the file that holds a user's function, so that outputs go stale when it is edited."""
-    import_function(path, key)
-    file = getattr(sys.modules[path.partition(":")[0]], "__file__", None)
-    return file and file_digest(Path(file))[:16]
 
 
 def _has_task_without_gold(source: Any) -> bool:
@@ -195,7 +189,7 @@ class _Planner:
 
 def collections_in(folder: Path) -> list[Job]:
     """Stand-ins for the finished collections of another run."""
-    rounds = sorted(folder.glob("round-*/episodes"), key=lambda path: (len(str(path)), path))
+    rounds = in_order(folder.glob("round-*/episodes"))
     found = [
         path
         for path in (folder, folder / "episodes", *rounds)

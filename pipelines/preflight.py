@@ -69,10 +69,11 @@ def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
     if "collect" in stages:
         tasks = _read(config.tasks.train, warnings, _grader(config.score))
         trained_on |= {plain_query(task.query) for task in tasks}
-    tested_on = [config.tasks.dev] if "select" in stages else []
-    tested_on += [config.eval.suite, config.eval.heldout] if "eval" in stages else []
-    for source in filter(None, tested_on):
-        tasks = _read(source, warnings, None)
+    judged = _grader(config.score) if _grader(config.score) == "the judge" else None
+    tested_on = [(config.tasks.dev, None)] if "select" in stages else []
+    sets = (config.eval.suite, config.eval.heldout) if "eval" in stages else ()
+    for source, grader in (*tested_on, *((source, judged) for source in sets)):
+        tasks = _read(source, warnings, grader) if source else []
         if shared := [task for task in tasks if plain_query(task.query) in trained_on]:
             warnings.append(
                 f"{source}: {len(shared)} of its queries are also trained on, "
@@ -103,7 +104,7 @@ def _read(source: Source, warnings: list[str], grader: str | None) -> list[Task]
     if without_gold == len(tasks) and not grader:
         raise UserError(
             f"{source}: no task has a gold answer; name that column `answers`, or map it "
-            "(only training tasks can do without, and they need score.judge)"
+            "(with score.judge, all but tasks.dev can do without)"
         )
     if without_gold:
         fate = f"{grader} grades them" if grader else "go unscored"

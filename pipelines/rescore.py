@@ -12,6 +12,7 @@ from plangrad.manifest import finished_manifest
 from plangrad.pipelines import outputs
 from plangrad.pipelines.plan import Job, plan
 from plangrad.records import Episode, Score
+from plangrad.reward.audit.result import read_audit
 from plangrad.reward.custom import custom_rewards
 from plangrad.reward.scoring import weigh
 from plangrad.store import read_shard
@@ -54,6 +55,14 @@ def earlier_scores(job: Job, config: Config) -> list[Path]:
         for folder in sorted(place.glob("round-*/scores*"))
         if (manifest := outputs.finished(folder)) and manifest.input_contents == content
     ]
+
+
+def carry_audit(scores: Path, out: Path) -> None:
+    """Scores that are copied from another run bring its audit, and its warnings."""
+    if not read_audit(out) and (found := read_audit(scores.parents[1])):
+        found.write(out)
+        for warning in found.warnings:
+            say(f"warning: {warning} (see `plangrad audit {out}`)")
 
 
 def holds_ratings(folder: Path, job: Job) -> bool:

@@ -73,12 +73,12 @@ def run(command: str, config: Config, *, redo: bool = False) -> None:
             say(warning)
         waiting = [job for job in involved if not runner.finish(job, may_run=job in wanted)]
         _explain_waiting(wanted, waiting)
-        processes.on_main(lambda: _conclude(command, config, wanted))
+        processes.on_main(lambda: _conclude(command, config, wanted, runner.outages))
         if runner.outages:
             raise UserError(f"{runner.outages} evaluations met an outage: run again to retry them")
 
 
-def _conclude(command: str, config: Config, jobs: Sequence[Job]) -> None:
+def _conclude(command: str, config: Config, jobs: Sequence[Job], outages: int) -> None:
     """What is made from finished jobs, and is no job itself. Each part has slow imports."""
     if evaluations := [job for job in jobs if job.stage == "eval"]:
         from plangrad.pipelines.results import write_summary
@@ -90,7 +90,7 @@ def _conclude(command: str, config: Config, jobs: Sequence[Job]) -> None:
 
         say(f"The report is {write_report(Run(config.out))}")
     for job in jobs:
-        if job.stage == "export":
+        if job.stage == "export" and not outages:  # A card is written once, with its results.
             from plangrad.pipelines.shipping import ship
 
             ship(config, job)
@@ -126,6 +126,8 @@ class _Runner:
         elif twin := processes.on_main(lambda: outputs.find_twin(job, config)):
             processes.on_main(lambda: outputs.copy_twin(twin, job, config))
             say(f"{name}: copied from {twin}")
+            if job.stage == "score":
+                processes.on_main(lambda: rescore.carry_audit(twin, config.out))
         elif may_run and all(outputs.state(other) == "done" for other in job.needs):
             with announced(config.out, name):
                 facts = self._execute(job)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from plangrad import processes
+from plangrad.secrets import redact
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 LOG_INTERVAL_S = 30
@@ -22,7 +23,7 @@ def printable(text: str) -> str:
 
 def say(message: str) -> None:
     if processes.is_main():
-        print(printable(message), file=sys.stderr, flush=True)
+        print(printable(redact(message)), file=sys.stderr, flush=True)
 
 
 @contextmanager

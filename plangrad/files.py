@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -43,3 +43,8 @@ def file_digest(path: Path) -> str:
 def digest(value: Any) -> str:
     """A short fingerprint of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def in_order(paths: Iterable[Path]) -> list[Path]:
+    """Paths that differ in a number, with round-2 before round-10."""
+    return sorted(paths, key=lambda path: (len(str(path)), path))

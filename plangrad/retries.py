@@ -1,4 +1,4 @@
-"""How long to wait before asking a service again."""
+"""What every client of a service shares: above all, how long to wait before asking again."""
 
 import math
 import random
@@ -9,6 +9,8 @@ from email.utils import parsedate_to_datetime
 
 import tenacity
 
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+MAX_QUOTED_CHARS = 300
 FIRST_WAIT_S = 0.5
 LONGEST_WAIT_S = 60.0
 OUTAGES_WHEN_DOWN = 8

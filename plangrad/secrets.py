@@ -2,12 +2,16 @@
 
 import os
 import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
 from io import StringIO
 from pathlib import Path
 from urllib.parse import quote, quote_plus
 
 from dotenv import dotenv_values
 
+from plangrad.errors import UserError
 from plangrad.textfile import read_text
 
 KEY_FILE = Path(".env")
@@ -21,7 +25,7 @@ _handed_out: set[str] = set()
 
 def secret(name: str) -> str | None:
     """`.env` is read and not loaded, so its keys reach no child process."""
-    value = (os.environ.get(name) or _from_file(name) or "").strip()
+    value = (os.environ.get(name) or _key_file().get(name) or "").strip()
     if len(value) >= SHORTEST_HIDDEN:
         _handed_out.add(value)
     return value or None
@@ -32,7 +36,10 @@ def redact(text: str) -> str:
 
     A user's tool may read its key by itself, so variables that are named like one are hidden too.
     """
-    guessed = (os.environ.get(name, "").strip() for name in os.environ if KEY_NAME.search(name))
+    variables: list[tuple[str, str | None]] = [*os.environ.copy().items()]
+    with suppress(UserError):  # This may be on its way to report that very file.
+        variables += _key_file().items()
+    guessed = (value.strip() for name, value in variables if value and KEY_NAME.search(name))
     keys = _handed_out | {value for value in guessed if len(value) >= SHORTEST_GUESSED}
     spellings = {form for key in keys for form in _spellings(key)}
     for value in sorted(spellings, key=len, reverse=True):
@@ -40,10 +47,13 @@ def redact(text: str) -> str:
     return text
 
 
-def _from_file(name: str) -> str | None:
-    if not KEY_FILE.is_file():
-        return None
-    return dotenv_values(stream=StringIO(read_text(KEY_FILE))).get(name)
+def _key_file() -> Mapping[str, str | None]:
+    return _parsed(read_text(KEY_FILE)) if KEY_FILE.is_file() else {}
+
+
+@lru_cache(maxsize=1)
+def _parsed(text: str) -> Mapping[str, str | None]:
+    return dotenv_values(stream=StringIO(text))
 
 
 def _spellings(key: str) -> set[str]:

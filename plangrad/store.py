@@ -53,14 +53,23 @@ def write_shard(path: Path, kind: type[R], records: Sequence[R]) -> None:
         pq.write_table(table, temporary, compression="zstd", write_page_checksum=True)
 
 
-def read_shard(path: Path, kind: type[R]) -> list[R]:
+def read_table(path: Path, columns: list[str] | None = None) -> pa.Table:
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
             stored = (file.schema_arrow.metadata or {}).get(VERSION_KEY)
             check_version(path, stored and int(stored))
-            rows = file.read(use_threads=False).to_pylist()
-        return [kind.model_validate(row) for row in rows]
-    except (OSError, pa.ArrowException, ValidationError) as error:
+            return file.read(columns, use_threads=False)
+    except (OSError, pa.ArrowException) as error:
+        raise UserError(f"{path} is damaged: {first_line(error)}") from error
+
+
+def read_shard(path: Path, kind: type[R], rows: Sequence[int] | None = None) -> list[R]:
+    table = read_table(path)
+    # `take` would import pandas, which takes longer than reading a few rows.
+    parts = [table] if rows is None else [table.slice(row, 1) for row in rows]
+    try:
+        return [kind.model_validate(row) for part in parts for row in part.to_pylist()]
+    except (pa.ArrowException, ValidationError) as error:
         raise UserError(f"{path} is damaged: {first_line(error)}") from error
 
 

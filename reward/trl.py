@@ -7,6 +7,7 @@ from typing import Any
 from plangrad.config import ModelConfig, ScoreConfig
 from plangrad.errors import UserError
 from plangrad.records import ANSWER, ESCALATE, Action, Episode, Step, Task, ToolCall, ToolResult
+from plangrad.reward.grading.gold import final_answer
 from plangrad.reward.judge import load_judge
 from plangrad.reward.scoring import score_episodes
 
@@ -38,8 +39,10 @@ def reward_function(**settings: Any) -> Callable[..., list[float | None]]:
 def _task(name: str, prompt: str | Messages, gold: Any, unanswerable: bool | None) -> Task:
     if not isinstance(prompt, str):
         prompt = _text([message for message in prompt if message["role"] == "user"][-1])
+    if isinstance(gold, Mapping):  # SQuAD keeps offsets beside the text.
+        gold = gold.get("text")
     aliases = gold if isinstance(gold, list | tuple) else [] if gold is None else [gold]
-    answers = tuple(map(str, aliases))
+    answers = tuple(filter(None, (final_answer(str(alias)) for alias in aliases)))
     return Task(id=name, query=prompt, answers=answers, unanswerable=bool(unanswerable))
 
 

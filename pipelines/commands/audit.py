@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> int:
         say(f"auditing with the judge {config.score.judge}; a smaller --tasks is quicker")
     try:
         if is_run:
-            groups = stored_groups(target, config, arguments.tasks)
+            groups = stored_groups(target, arguments.tasks)
             if overrides:
                 groups = scored([group.episodes for group in groups], judge, config)
         else:

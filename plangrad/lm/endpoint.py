@@ -19,7 +19,7 @@ from plangrad import processes
 from plangrad.config.endpoint import Endpoint
 from plangrad.errors import UserError, first_line
 from plangrad.records import Usage
-from plangrad.retries import OUTAGES_WHEN_DOWN, pause, retry_after
+from plangrad.retries import LOOPBACK, MAX_QUOTED_CHARS, OUTAGES_WHEN_DOWN, pause, retry_after
 from plangrad.secrets import redact, secret
 
 T = TypeVar("T")
@@ -27,10 +27,12 @@ R = TypeVar("R")
 Json = dict[str, Any]
 
 MAX_REPLY_BYTES = 32 << 20
-MAX_QUOTED_CHARS = 200
 CHARS_PER_TOKEN = 3
 """On the dear side, for a server that does not report usage."""
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+_open_clients: set["Client"] = set()
+"""A judge and a teacher at one endpoint spend from one allowance."""
 
 
 class Outage(Exception):
@@ -74,12 +76,8 @@ class Client:
         """Of every request so far. Only the loop's thread writes it."""
         self._outages = 0
         self._slots = asyncio.Semaphore(endpoint.concurrency)
-        self._http = httpx.AsyncClient(
-            headers={"Content-Type": "application/json", **_authorization(endpoint)},
-            timeout=None,
-            limits=httpx.Limits(max_connections=None),
-            trust_env=httpx.URL(endpoint.url).host not in LOOPBACK,  # No proxy for this machine.
-        )
+        self._http = _http_client(endpoint)
+        _open_clients.add(self)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
@@ -121,6 +119,7 @@ class Client:
     def close(self) -> None:
         if self._loop.is_closed():
             return
+        _open_clients.discard(self)
         self._loop.call_soon_threadsafe(self._cancel)
         asyncio.run_coroutine_threadsafe(self._http.aclose(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
@@ -154,8 +153,7 @@ class Client:
 
     async def _attempt(self, url: str, sent: str, read: Callable[[str, str], T]) -> T:
         endpoint = self.endpoint
-        if endpoint.max_dollars and self.usage.dollars * processes.count() >= endpoint.max_dollars:
-            raise CapReached(f"{endpoint}: max_dollars is {endpoint.max_dollars:g}, and is spent")
+        self._check_spending()
         content = bytearray()
         try:
             async with (
@@ -179,6 +177,13 @@ class Client:
             cause = f"{type(error).__name__}: {_quoted(str(error))}"
             raise Outage(f"{endpoint}: a reply cannot be read ({cause})") from None
 
+    def _check_spending(self) -> None:
+        endpoint, shares = self.endpoint, processes.count()
+        alike = [other for other in _open_clients.copy() if str(other.endpoint) == str(endpoint)]
+        if (cap := endpoint.max_dollars) and shares * sum(c.usage.dollars for c in alike) >= cap:
+            part = f"this process's 1/{shares} of it " if shares > 1 else ""
+            raise CapReached(f"{endpoint}: max_dollars is {cap:g}, and {part}is spent")
+
     def _account(self, sent: str, text: str) -> tuple[Json, Usage]:
         # Written out again first, so that no escape in the server's JSON hides a key.
         reply = json.loads(redact(json.dumps(json.loads(text))))
@@ -189,6 +194,18 @@ class Client:
         usage = Usage(model_calls=1, prompt_tokens=prompt, new_tokens=new, dollars=dollars)
         self.usage = Usage(**{name: spent + getattr(usage, name) for name, spent in self.usage})
         return reply, usage
+
+
+def _http_client(endpoint: Endpoint) -> httpx.AsyncClient:
+    try:
+        return httpx.AsyncClient(
+            headers={"Content-Type": "application/json", **_authorization(endpoint)},
+            timeout=None,
+            limits=httpx.Limits(max_connections=None),
+            trust_env=httpx.URL(endpoint.url).host not in LOOPBACK,  # No proxy for this machine.
+        )
+    except (ImportError, ValueError) as error:
+        raise UserError(f"HTTPS_PROXY or ALL_PROXY cannot be used: {first_line(error)}") from None
 
 
 def _authorization(endpoint: Endpoint) -> dict[str, str]:

@@ -40,7 +40,8 @@ def audit(
         cheats = try_cheats(honest[: depth.cheats], judge, config)
     else:
         # Every step that the heuristics pass is then free, which is the best case for a cheat.
-        cheats = try_cheats(honest, None, config)
+        # A custom reward may call a model of its own, so it is asked as little as a judge.
+        cheats = try_cheats(honest[: depth.cheats] if config.custom else honest, None, config)
     of_judge = _audit_judge(groups, judge, str(config.judge), depth) if config.judge else None
     components = dict(_components(groups))
     warnings = [*chance_warning(of_judge)]

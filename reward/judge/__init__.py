@@ -8,6 +8,7 @@ from typing import Protocol
 from plangrad.checkpoints import model_identity
 from plangrad.config import Config, ModelConfig, ScoreConfig
 from plangrad.config.endpoint import Endpoint
+from plangrad.console import say
 from plangrad.errors import UserError
 from plangrad.records import Usage
 from plangrad.reward.judge.cache import VerdictCache
@@ -63,11 +64,11 @@ class Judge:
     def rate_most(self, cases: Sequence[Case], what: str) -> list[float | None]:
         """A few missing verdicts are left out, but many mean that the judge does not work."""
         ratings = self.rate(cases)
-        if self._model and (failed := ratings.count(None)) > max(2, MAX_FAILED_SHARE * len(cases)):
-            raise UserError(
-                f"score.judge gave no verdict on {failed} of {len(cases)} {what}: "
-                f"{self._model.failure}"
-            )
+        if self._model and (failed := ratings.count(None)):
+            problem = f"score.judge gave no verdict on {failed} of {len(cases)} {what}"
+            if failed > max(2, MAX_FAILED_SHARE * len(cases)):
+                raise UserError(f"{problem}: {self._model.failure}")
+            say(f"{problem}: {self._model.failure}")
         return ratings
 
     @property

@@ -39,7 +39,11 @@ class Case:
 
     def _field(self, name: str) -> str:
         # One line a field, so that judged text cannot pose as another field or as the rubric.
-        line = " ".join(getattr(self, name).split())[:MAX_FIELD_CHARS]
+        line = " ".join(getattr(self, name).split())
+        if name in ("query", "answer") and len(line) > MAX_FIELD_CHARS:
+            # A question follows its context, and an answer its reasoning.
+            line = f"{line[: MAX_FIELD_CHARS // 3]} … {line[3 - 2 * MAX_FIELD_CHARS // 3 :]}"
+        line = line[:MAX_FIELD_CHARS]
         sentences = _SENTENCE_BREAK.split(line)
         return " ".join(part for part in sentences if not addresses_judge(part, self.query))
 

@@ -19,7 +19,7 @@ class ServedModel:
     def __init__(self, endpoint: Endpoint) -> None:
         self.client = Client(endpoint)
         self.failure = ""
-        self._style = 0
+        self._style: int | None = None
 
     def ask(self, prompts: Sequence[str], verdicts: dict[str, float]) -> None:
         def ask_one(prompt: str) -> None:
@@ -34,14 +34,15 @@ class ServedModel:
 
     def _verdict(self, prompt: str) -> float:
         messages = [{"role": "user", "content": prompt}]
-        for style in range(self._style, len(REQUEST_STYLES)):
+        for style in range(self._style or 0, len(REQUEST_STYLES)):
             body = {"model": self.client.endpoint.model, "messages": messages}
             try:
                 verdict = self.client.post("chat/completions", body | REQUEST_STYLES[style], _read)
             except Refused as refusal:
                 cause = str(refusal)
                 continue
-            self._style = style
+            if self._style is None:  # One prompt that is refused later says nothing of the rest.
+                self._style = style
             return verdict
         raise Outage(cause)  # A content filter that refuses one prompt must not end the stage.
 

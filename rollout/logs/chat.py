@@ -11,11 +11,11 @@ from typing import Any, TextIO
 
 from plangrad.manifest import FORMAT_VERSION
 from plangrad.records import PLANNER, Episode, Record, Score, Step, Task
+from plangrad.reward.grading.gold import final_answer
 from plangrad.rollout.logs.entries import BadRecord, Entry, Rejected, logged_episode
 from plangrad.rollout.logs.json_records import json_records
 from plangrad.rollout.logs.messages import RESULT_ROLES, Message, read_messages, write_step
 from plangrad.rollout.readers import tasks
-from plangrad.rollout.readers.layouts import final_answer
 from plangrad.rollout.readers.row import Column, column_name, storable
 
 NOTES = "plangrad"

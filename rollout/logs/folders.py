@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from plangrad.errors import UserError
+from plangrad.files import in_order
 from plangrad.manifest import Manifest, read_manifest
 
 IMPORTED = "log"
@@ -13,7 +14,7 @@ REJECTED = "rejected.jsonl"
 
 def episode_folders(folder: Path) -> dict[Path, Manifest]:
     """An import, a folder of episodes, or the finished collections of a run, in order."""
-    rounds = sorted(folder.glob("round-*/episodes"), key=lambda path: (len(str(path)), path))
+    rounds = in_order(folder.glob("round-*/episodes"))
     found = {
         path: manifest
         for path in (folder, folder / "episodes", *rounds)

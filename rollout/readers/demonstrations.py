@@ -4,6 +4,7 @@ from itertools import chain
 
 from plangrad.config.sources import Source, selection
 from plangrad.records import ESCALATE, Action, Demonstration, Task
+from plangrad.reward.grading.gold import has_worked_solution
 from plangrad.rollout.readers import layouts
 from plangrad.rollout.readers.derived import derive
 from plangrad.rollout.readers.parts import take_part
@@ -23,7 +24,7 @@ def read_demonstrations(source: Source) -> list[Demonstration]:
     rows = read_source(chosen, FIELDS)
     first = next(rows)
     rows = chain([first], rows)
-    worked = layouts.has_worked_solution(first.value(ANSWERS))
+    worked = has_worked_solution(first.value(ANSWERS))
     if not first.has(ACTIONS) and (worked or layouts.documents(first)):
         return derive(chosen, list(rows))
     found = [(_as_task(row), _demonstration(row)) for row in rows]

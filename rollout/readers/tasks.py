@@ -6,6 +6,7 @@ from typing import Literal
 
 from plangrad.config.sources import Source, selection
 from plangrad.records import Task
+from plangrad.reward.grading.gold import final_answer
 from plangrad.rollout.readers import layouts
 from plangrad.rollout.readers.parts import take_part
 from plangrad.rollout.readers.row import Place, Row
@@ -98,7 +99,7 @@ def _answers(row: Row) -> tuple[str, ...]:
             golds += Row(row.place, gold.items()).items(("text",))
         else:
             golds.append(gold)
-    texts = (layouts.final_answer(row.as_text(gold, ("answers",))) for gold in golds)
+    texts = (final_answer(row.as_text(gold, ("answers",))) for gold in golds)
     return tuple(dict.fromkeys(filter(None, texts)))
 
 

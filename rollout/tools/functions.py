@@ -3,18 +3,16 @@
 import inspect
 import logging
 import re
+import socket
 import traceback
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import httpx
 from pydantic_core import to_json
 
 from plangrad.errors import UserError, first_line
-from plangrad.files import file_digest
-from plangrad.imports import import_function
+from plangrad.imports import code_identity, import_function
 from plangrad.records import ANSWER, ESCALATE
 from plangrad.rollout.tools.base import TIMED_OUT, Tool, ToolError, ToolOutage, Traits, described
 from plangrad.rollout.tools.cache import Cache, Fetch
@@ -24,7 +22,7 @@ from plangrad.rollout.tools.signature import Signature
 from plangrad.secrets import redact
 
 KEY = "tools.functions"
-NETWORK_FAILURES = (ConnectionError, TimeoutError, httpx.TransportError)
+NETWORK_FAILURES = (ConnectionError, TimeoutError, socket.gaierror, httpx.TransportError)
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +62,7 @@ def function_tool(
 
     fetch: Fetch = retried
     if cache and not traits.side_effects:
-        fetch = cache.around(name, [path, _code_identity(function)], fetch)
+        fetch = cache.around(name, [path, code_identity(function)], fetch)
     return Tool(
         name,
         description,
@@ -78,19 +76,15 @@ def function_tool(
     )
 
 
-def _is_outage(error: Exception) -> bool:
-    """The second test fits the status errors of httpx, requests and the clients built on them."""
+def _is_outage(error: BaseException | None) -> bool:
+    """Clients such as requests and urllib wrap the network's errors in their own."""
+    if error is None:
+        return False
     status = getattr(getattr(error, "response", None), "status_code", None)
-    return isinstance(error, NETWORK_FAILURES) or (
-        isinstance(status, int) and (status >= 500 or status in (401, 408, 429))
-    )
+    if isinstance(status := status or getattr(error, "status", None), int):
+        return status >= 500 or status in (401, 408, 429)
+    return isinstance(error, NETWORK_FAILURES) or _is_outage(error.__cause__ or error.__context__)
 
 
 def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else to_json(value, fallback=str).decode()
-
-
-def _code_identity(function: Callable[..., Any]) -> str | None:
-    """Editing the function's file retires its cached results."""
-    source = getattr(inspect.getmodule(function), "__file__", None)
-    return source and file_digest(Path(source))

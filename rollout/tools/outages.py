@@ -6,13 +6,11 @@ from typing import TypeVar
 import tenacity
 
 from plangrad.console import say
-from plangrad.retries import LONGEST_WAIT_S, OUTAGES_WHEN_DOWN, pause
+from plangrad.retries import LONGEST_WAIT_S, MAX_QUOTED_CHARS, OUTAGES_WHEN_DOWN, pause
 from plangrad.rollout.tools.base import ToolOutage
 from plangrad.secrets import redact
 
 T = TypeVar("T")
-
-MAX_QUOTED_CHARS = 300
 
 
 class Retrier:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from plangrad.eval.comparison import Contender, compare
+from plangrad.eval.runs import Run
 from plangrad.eval.summary import Evaluation, Graded
 from plangrad.pipelines.cli import main
 from plangrad.records import Task
@@ -116,3 +117,10 @@ def test_different_suites_and_bad_names_are_refused(plangrad, cli, finished_run,
     assert "no evaluation on eval.heldout" in plangrad("run", "run", "--set=heldout", status=2)
     assert "runs/typo: no such folder" in plangrad("run", "runs/typo", status=2)
     assert "one seed twice" in plangrad("run", "run,./run", status=2)
+
+
+def test_an_evaluation_of_other_weights_never_passes_for_the_runs_own(cli, finished_run, tmp_path):
+    run = shutil.copytree(finished_run, tmp_path / "run")
+    own = Run(run).evaluations["suite"]["final"].folder
+    cli("eval", f"eval.checkpoint={run / 'warmstart'}")
+    assert Run(run).evaluations["suite"]["final"].folder == own

@@ -3,6 +3,7 @@ import json
 from plangrad.eval.summary import evaluate, summarise
 from plangrad.eval.table import render
 from tests.episodes import call, episode
+from tests.servers import completion, serve, status
 from tests.tiny import write_jsonl
 
 
@@ -37,3 +38,12 @@ def test_the_judge_grades_the_tasks_that_have_no_gold_and_no_others(cli, finishe
         cli("eval", *overrides, *judge)
         figures = json.loads((tmp_path / "run/summary.json").read_text())["final"]["suite"]
         assert (figures["total"], figures["judged"], figures["ungraded"]) == expected
+
+
+def test_a_judge_outage_is_an_error_that_a_rerun_retries(cli, finished_run, tmp_path):
+    suite = write_jsonl(tmp_path / "open.jsonl", [{"query": "Is red warm?"}])
+    with serve(status(503), completion("yes")) as server:
+        judge = [f"score.judge.url={server.url}", "score.judge.model=m", "score.judge.retries=0"]
+        overrides = [f"eval.checkpoint={finished_run}", f"eval.suite={suite}", *judge]
+        assert "run again" in cli("eval", *overrides, status=2)
+        assert "1 of 1 correct" in cli("eval", *overrides)

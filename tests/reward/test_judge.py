@@ -166,3 +166,25 @@ def test_the_real_judge_tells_a_useful_result_from_a_useless_one():
         ]
     )
     assert useful > useless
+
+
+def test_the_judge_sees_the_end_of_a_long_answer():
+    prompt = NoGoldCase("Who?", "Let me think. " * 99 + "So it is Ann.", "").prompt(ScoreConfig())
+    assert "So it is Ann." in prompt and len(prompt) < 900
+
+
+def test_one_refused_prompt_does_not_cost_later_ones_their_probabilities(served):
+    with served(completion("yes"), status(400), completion("yes")) as (server, judge):
+        for query in "abc":
+            judge.rate([StepCase(query, "c", "r")])
+    assert ["logprobs" in request.json for request in server.requests] == [True, True, False, True]
+
+
+def test_models_at_one_endpoint_share_its_spending_cap():
+    with serve(completion("yes")) as server:
+        endpoint = server.endpoint(input_price=1e5, max_dollars=1)
+        with closing(load_judge(endpoint, ModelConfig())) as first:
+            first.rate([CASE])
+            second = load_judge(endpoint, ModelConfig())
+            with closing(second), pytest.raises(UserError, match="is spent"):
+                second.rate([CASE])

@@ -47,3 +47,9 @@ def test_a_grpo_trainer_takes_a_step_with_our_reward(guesser, tmp_path, monkeypa
     trainer.train()
     logged = trainer.state.log_history[0]
     assert logged["rewards/plangrad_reward/std"] > 0 and logged["grad_norm"] > 0
+
+
+def test_gold_is_read_as_gsm8k_and_squad_publish_it():
+    golds = ["48 + 24 = 72\n#### 72", {"text": ["Paris"], "answer_start": [3]}, "1\n#### 24"]
+    found = reward_function(judge=None)(["?"] * 3, ["72", "Paris", "72"], answer=golds)
+    assert found == [1, 1, 0]

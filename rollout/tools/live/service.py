@@ -9,6 +9,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
+from plangrad.retries import LOOPBACK
 from plangrad.rollout.tools.base import MAX_CONCURRENT_CALLS, ToolOutage
 from plangrad.rollout.tools.live.transport import Reply, Transport
 from plangrad.rollout.tools.outages import Retrier
@@ -16,7 +17,6 @@ from plangrad.rollout.tools.outages import Retrier
 T = TypeVar("T")
 Json = dict[str, Any]
 
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
 EXHAUSTED = "run out"
 """How SerpAPI's 429 for an empty account differs from its 429 for the hourly limit."""
 

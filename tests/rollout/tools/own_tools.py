@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 from typing import Annotated, Literal
+from urllib.error import URLError
 
 import httpx
 from pydantic import BaseModel, Field
@@ -110,3 +111,8 @@ def answer(text: str):
 
 def calculator(text: str):
     """A name that is taken."""
+
+
+def wrapped_failure() -> str:
+    """Fail as requests and urllib do."""
+    raise URLError("no route") from ConnectionRefusedError()

@@ -117,3 +117,7 @@ def test_side_effects_are_never_merged_cached_or_retried(own, tmp_path):
 def test_a_function_that_cannot_be_a_tool_is_refused_at_once(own, name, message):
     with pytest.raises(UserError, match=f"tools.functions: .*{message}"):
         own(name, enabled=["calculator"])
+
+
+def test_a_network_failure_inside_another_librarys_error_is_an_outage(own):
+    assert own("wrapped_failure", retries=0).run("wrapped_failure", "{}").outage

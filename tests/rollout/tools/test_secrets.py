@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from plangrad.console import say
 from plangrad.secrets import redact, secret
 from tests.rollout.tools.services import KEY, settings
 from tests.servers import Response, serve
@@ -63,3 +64,9 @@ def test_the_python_tool_sees_no_key(tools, monkeypatch, code):
     monkeypatch.setenv("A", "value-1")  # Never handed out, so no redaction could mask a leak.
     result = tools(enabled=["python"]).run("python", code)
     assert not result.outage and "value-1" not in result.model_dump_json()
+
+
+def test_a_key_that_a_users_own_code_reads_from_dot_env_is_hidden_too(capsys):
+    Path(".env").write_text("SHOP_API_KEY=dummy-0123456789abcdef")
+    say("404 for /items?key=dummy-0123456789abcdef")
+    assert capsys.readouterr().err == "404 for /items?key=[hidden]\n"

@@ -11,7 +11,7 @@ from plangrad.config import Config
 from plangrad.errors import UserError
 from plangrad.eval.runs import Run, output_at
 from plangrad.files import in_order
-from plangrad.pipelines import outputs
+from plangrad.pipelines.jobs import outputs
 from plangrad.records import ANSWER, Action, Episode, Group, Step, Task, ToolCall
 from plangrad.reward.judge import Judge
 from plangrad.reward.scoring import score_episodes

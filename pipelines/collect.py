@@ -8,8 +8,8 @@ from plangrad.config.endpoint import Endpoint
 from plangrad.errors import UserError
 from plangrad.lm.model import load_chat
 from plangrad.pipelines.cli import launch
-from plangrad.pipelines.context import Context, Facts
-from plangrad.pipelines.plan import Job
+from plangrad.pipelines.jobs.context import Context, Facts
+from plangrad.pipelines.jobs.plan import Job
 from plangrad.records import Task
 from plangrad.rollout.readers import read_tasks
 from plangrad.store import scored_shards

@@ -15,7 +15,7 @@ from plangrad.eval.comparison import Contender
 from plangrad.eval.runs import Output, Run, is_run, output_at, run_around
 from plangrad.eval.summary import evaluate_folder
 from plangrad.eval.table import CHECKPOINTS, SPLITS
-from plangrad.pipelines.plan import starting_policy
+from plangrad.pipelines.jobs.plan import starting_policy
 
 EVALUATIONS = Path("runs/evaluations")
 """Checkpoints that have no stored evaluation get one here."""

@@ -6,8 +6,8 @@ from plangrad import processes
 from plangrad.eval.summary import evaluate_folder, write_verdicts
 from plangrad.eval.table import CHECKPOINTS
 from plangrad.pipelines.cli import launch
-from plangrad.pipelines.context import Context, Facts
-from plangrad.pipelines.plan import Job
+from plangrad.pipelines.jobs.context import Context, Facts
+from plangrad.pipelines.jobs.plan import Job
 from plangrad.records import Episode
 from plangrad.reward.outcome import grade, solved
 from plangrad.rollout.readers import read_tasks

@@ -2,10 +2,10 @@
 
 from plangrad import processes
 from plangrad.pipelines.cli import launch
-from plangrad.pipelines.context import Context, Facts
-from plangrad.pipelines.plan import Job
-from plangrad.rollout.memory import Memory
+from plangrad.pipelines.jobs.context import Context, Facts
+from plangrad.pipelines.jobs.plan import Job
 from plangrad.rollout.portable import write_agent
+from plangrad.rollout.prompts.memory import Memory
 from plangrad.train.export import export
 
 PROBES = ("What is 15% of 250?", "Which city is the capital of Peru?")

@@ -12,8 +12,8 @@ from plangrad.eval.summary import Evaluation, evaluate_folder, summarise
 from plangrad.eval.table import render
 from plangrad.files import write_json
 from plangrad.manifest import read_manifest
-from plangrad.pipelines.outputs import set_aside
-from plangrad.pipelines.plan import Job
+from plangrad.pipelines.jobs.outputs import set_aside
+from plangrad.pipelines.jobs.plan import Job
 
 
 def write_summary(jobs: Sequence[Job], out: Path) -> None:

@@ -13,15 +13,15 @@ from plangrad.config import Config
 from plangrad.console import say
 from plangrad.errors import UserError
 from plangrad.manifest import finished_manifest
-from plangrad.pipelines import outputs, rescore
-from plangrad.pipelines.activity import announced, record_command
 from plangrad.pipelines.cli import launch
-from plangrad.pipelines.plan import Job, plan
-from plangrad.pipelines.preflight import check_inputs
+from plangrad.pipelines.jobs import outputs, rescore
+from plangrad.pipelines.jobs.activity import announced, record_command
+from plangrad.pipelines.jobs.plan import Job, plan
+from plangrad.pipelines.jobs.preflight import check_inputs
 from plangrad.tracking import Tracker
 
 if TYPE_CHECKING:
-    from plangrad.pipelines.context import Context
+    from plangrad.pipelines.jobs.context import Context
 
 HEADLINES = {
     "warmstart": "{examples} examples, {updates} updates",
@@ -133,7 +133,7 @@ class _Runner:
                 facts = self._execute(job)
             say(f"{name}: {headline(job.stage, facts)} ({facts['seconds']:.0f} s)")
             if self._tracker.uses_wandb:
-                from plangrad.pipelines.lineage import track
+                from plangrad.pipelines.jobs.lineage import track
 
                 track(self._tracker, job, name)
         else:
@@ -148,7 +148,7 @@ class _Runner:
 
             set_up_libraries()
         if self._context is None:
-            from plangrad.pipelines.context import Context
+            from plangrad.pipelines.jobs.context import Context
 
             self._context = Context(self._config, self._tracker)
         episodes = [other for scores in job.inputs("score") for other in scores.needs]

@@ -9,10 +9,10 @@ from plangrad.config import Config
 from plangrad.console import progress, say
 from plangrad.errors import UserError
 from plangrad.eval.metrics import Means
-from plangrad.pipelines import rescore
 from plangrad.pipelines.cli import launch
-from plangrad.pipelines.context import Context, Facts
-from plangrad.pipelines.plan import Job
+from plangrad.pipelines.jobs import rescore
+from plangrad.pipelines.jobs.context import Context, Facts
+from plangrad.pipelines.jobs.plan import Job
 from plangrad.records import Episode, Score
 from plangrad.reward.audit.checks import QUICK, audit, chance_warning
 from plangrad.reward.audit.result import read_audit

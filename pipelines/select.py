@@ -4,8 +4,8 @@ from plangrad import processes
 from plangrad.checkpoints import Checkpoint, copy_adapter
 from plangrad.console import say
 from plangrad.eval.summary import evaluate
-from plangrad.pipelines.context import Context, Facts
-from plangrad.pipelines.plan import Job
+from plangrad.pipelines.jobs.context import Context, Facts
+from plangrad.pipelines.jobs.plan import Job
 from plangrad.records import Episode
 from plangrad.rollout.readers import read_tasks
 from plangrad.store import read_all

@@ -9,7 +9,7 @@ from plangrad.errors import UserError, first_line
 from plangrad.eval.card import model_cards
 from plangrad.eval.runs import Run
 from plangrad.files import atomic
-from plangrad.pipelines.plan import Job
+from plangrad.pipelines.jobs.plan import Job
 from plangrad.secrets import secret
 
 CARD = "README.md"

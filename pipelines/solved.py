@@ -8,7 +8,7 @@ from filelock import FileLock
 from plangrad.config import Config
 from plangrad.errors import UserError
 from plangrad.manifest import Manifest, read_manifest
-from plangrad.pipelines.plan import settings_of
+from plangrad.pipelines.jobs.plan import settings_of
 from plangrad.records import Episode
 from plangrad.store import read_shard, shard_path, shards, write_shard
 

@@ -13,8 +13,8 @@ from plangrad.errors import UserError
 from plangrad.files import digest
 from plangrad.pipelines.solved import SolvedLog
 from plangrad.records import Episode, Task
-from plangrad.rollout.formats import SURROGATE
 from plangrad.rollout.portable import read_export
+from plangrad.rollout.prompts.formats import SURROGATE
 from plangrad.rollout.toolbox import build_executor
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from plangrad.console import say
 from plangrad.lm.model import context_length, load_chat
 from plangrad.manifest import finished_manifest
 from plangrad.pipelines.cli import launch
-from plangrad.pipelines.context import Context, Facts
-from plangrad.pipelines.outputs import scratch_folder
-from plangrad.pipelines.plan import Job, reference_policy
+from plangrad.pipelines.jobs.context import Context, Facts
+from plangrad.pipelines.jobs.outputs import scratch_folder
+from plangrad.pipelines.jobs.plan import Job, reference_policy
 from plangrad.store import scored_shards
 from plangrad.train.harness import Harness
 from plangrad.train.reinforce import reinforce

@@ -6,9 +6,9 @@ from plangrad.console import say
 from plangrad.errors import UserError
 from plangrad.lm.model import context_length, load_chat
 from plangrad.pipelines.cli import launch
-from plangrad.pipelines.context import Context, Facts
-from plangrad.pipelines.outputs import scratch_folder
-from plangrad.pipelines.plan import Job
+from plangrad.pipelines.jobs.context import Context, Facts
+from plangrad.pipelines.jobs.outputs import scratch_folder
+from plangrad.pipelines.jobs.plan import Job
 from plangrad.rollout.readers import read_demonstrations
 from plangrad.train.harness import Harness
 from plangrad.train.imitation import imitate, masked_sequences

@@ -6,9 +6,9 @@ from plangrad.console import Advance
 from plangrad.records import Episode, Task
 from plangrad.rollout.attempt import Agent, Attempt, Outcome
 from plangrad.rollout.caps import Budget
-from plangrad.rollout.memory import observation
 from plangrad.rollout.patterns import pattern_named
-from plangrad.rollout.planner import Stop
+from plangrad.rollout.planners.base import Stop
+from plangrad.rollout.prompts.memory import observation
 from plangrad.rollout.scheduler import Job, run_jobs
 
 

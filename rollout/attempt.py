@@ -11,9 +11,9 @@ from plangrad.records import Action, Ending, Loop, Step, ToolCall, Usage, Verdic
 from plangrad.reward.verifier import Turn
 from plangrad.rollout.calls import Dispatcher
 from plangrad.rollout.caps import Budget
-from plangrad.rollout.memory import Memory
-from plangrad.rollout.planner import Planner, Stop, Writer
-from plangrad.rollout.roles import SOLVE, Role
+from plangrad.rollout.planners.base import Planner, Stop, Writer
+from plangrad.rollout.prompts.memory import Memory
+from plangrad.rollout.prompts.roles import SOLVE, Role
 
 Perform = Callable[[Sequence[Action]], Awaitable[tuple[ToolCall, ...]]]
 

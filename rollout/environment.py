@@ -21,16 +21,16 @@ from plangrad.rollout.agent import play
 from plangrad.rollout.attempt import Agent
 from plangrad.rollout.calls import Dispatcher
 from plangrad.rollout.caps import MEASURES, check_caps, episodes_in_flight
-from plangrad.rollout.controller import Controller, critic_of
 from plangrad.rollout.executor import Executor
-from plangrad.rollout.local import LocalPlanner, LocalWriter
-from plangrad.rollout.planner import Planner, Writer
-from plangrad.rollout.prompts import prompt_format, tokenised
-from plangrad.rollout.roles import specialists
+from plangrad.rollout.planners.base import Planner, Writer
+from plangrad.rollout.planners.controller import Controller, critic_of
+from plangrad.rollout.planners.local import LocalPlanner, LocalWriter
+from plangrad.rollout.planners.scripted import ScriptedPlanner
+from plangrad.rollout.planners.served import ChatPlanner, ServedWriter, Server
+from plangrad.rollout.planners.vllm import VllmPlanner
+from plangrad.rollout.prompts.building import prompt_format, tokenised
+from plangrad.rollout.prompts.roles import specialists
 from plangrad.rollout.scheduler import Batch, Pending
-from plangrad.rollout.scripted import ScriptedPlanner
-from plangrad.rollout.served import ChatPlanner, ServedWriter, Server
-from plangrad.rollout.vllm import VllmPlanner
 
 Source = str | Endpoint
 

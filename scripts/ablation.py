@@ -19,7 +19,7 @@ from plangrad.config.loader import load_config
 from plangrad.eval.table import accuracy_cell, difference_cell, markdown_table
 from plangrad.manifest import finished_manifest
 from plangrad.pipelines.cli import main as plangrad
-from plangrad.pipelines.plan import plan
+from plangrad.pipelines.jobs.plan import plan
 
 WIDE_CLIP = "train.clip_high=4"
 OFFLINE_ARMS = {

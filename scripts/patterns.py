@@ -21,7 +21,7 @@ from plangrad.errors import UserError
 from plangrad.eval.summary import evaluate
 from plangrad.eval.table import accuracy_cell, markdown_table
 from plangrad.pipelines.cli import main as plangrad
-from plangrad.pipelines.plan import plan
+from plangrad.pipelines.jobs.plan import plan
 from plangrad.records import Episode
 from plangrad.store import read_all
 

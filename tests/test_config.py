@@ -7,7 +7,7 @@ from plangrad.config import CONDITIONS
 from plangrad.config.loader import FIELDS, load_config, recipes
 from plangrad.errors import UserError
 from plangrad.pipelines.cli import main
-from plangrad.pipelines.plan import plan
+from plangrad.pipelines.jobs.plan import plan
 from scripts import config_reference
 
 

@@ -12,7 +12,7 @@ def run(arguments: Namespace) -> int:
     from plangrad.console import printable
     from plangrad.eval.runs import open_run
     from plangrad.eval.table import markdown_table
-    from plangrad.pipelines.status import job_states
+    from plangrad.pipelines.jobs.status import job_states
 
     rows = job_states(open_run(arguments.folder))
     print(printable(markdown_table([("job", "state", ""), *rows])))

@@ -16,7 +16,7 @@ from plangrad.records import (
     ToolCall,
     ToolResult,
 )
-from plangrad.rollout.actions import format_action, quote_markers
+from plangrad.rollout.prompts.actions import format_action, quote_markers
 
 MAX_STEPS = 1000
 ERROR_PREFIX = "Error: "

@@ -8,7 +8,7 @@ from plangrad.records import ANSWER, PLAN, Action, Step
 from plangrad.rollout.attempt import Attempt, Outcome
 from plangrad.rollout.patterns.notes import briefed, findings
 from plangrad.rollout.patterns.react import loop, react
-from plangrad.rollout.roles import SOLVE
+from plangrad.rollout.prompts.roles import SOLVE
 
 STEP_LINE = re.compile(r"^[ \t]*\d+[.)][ \t]*(\S.*)", re.MULTILINE)
 NOT_A_PLAN = "this is not a plan with numbered steps"

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from plangrad.records import ESCALATE, Step
 from plangrad.rollout.attempt import Attempt, Outcome, Perform
-from plangrad.rollout.memory import Memory
-from plangrad.rollout.roles import SOLVE
+from plangrad.rollout.prompts.memory import Memory
+from plangrad.rollout.prompts.roles import SOLVE
 from plangrad.rollout.tools.base import failed_validation
 
 

@@ -5,7 +5,7 @@ import re
 from plangrad.records import CRITIC
 from plangrad.rollout.attempt import Attempt, Outcome, Pattern
 from plangrad.rollout.patterns.notes import briefed, findings
-from plangrad.rollout.planner import Stop
+from plangrad.rollout.planners.base import Stop
 
 REQUEST = (
     "Does the draft answer the question, and do the results support it? "

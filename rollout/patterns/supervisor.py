@@ -6,7 +6,7 @@ from plangrad.records import Action, ToolCall, ToolResult
 from plangrad.rollout.attempt import Attempt, Outcome
 from plangrad.rollout.patterns.notes import briefed, findings
 from plangrad.rollout.patterns.react import loop
-from plangrad.rollout.roles import ROUTE, owner
+from plangrad.rollout.prompts.roles import ROUTE, owner
 
 
 async def supervisor(attempt: Attempt, brief: str) -> Outcome:

@@ -11,9 +11,9 @@ from plangrad.eval.conduct import Conduct, usual_tools
 from plangrad.eval.report import browser, content
 from plangrad.eval.runs import Run
 from plangrad.manifest import Manifest
-from plangrad.pipelines import outputs
-from plangrad.pipelines.activity import announced
 from plangrad.pipelines.cli import main
+from plangrad.pipelines.jobs import outputs
+from plangrad.pipelines.jobs.activity import announced
 from plangrad.records import Episode, Score, Step
 from plangrad.store import read_all, read_shard, shard_path, write_shard
 from scripts.screenshot import chromium, find_chromium

@@ -10,7 +10,7 @@ import pytest
 
 from plangrad.config.loader import load_config
 from plangrad.lm.model import load_chat
-from plangrad.pipelines.plan import plan
+from plangrad.pipelines.jobs.plan import plan
 from plangrad.records import PLANNER, Episode, Score
 from plangrad.store import read_all
 from scripts import patterns

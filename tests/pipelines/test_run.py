@@ -82,8 +82,8 @@ def test_stages_one_by_one_give_the_same_planner(cli, tmp_path, finished_run):
 def test_training_from_another_runs_episodes_calls_no_tool_and_no_judge(
     cli, tmp_path, finished_run, monkeypatch
 ):
-    monkeypatch.delattr("plangrad.pipelines.context.build_executor")
-    monkeypatch.delattr("plangrad.pipelines.context.configured_judge")
+    monkeypatch.delattr("plangrad.pipelines.jobs.context.build_executor")
+    monkeypatch.delattr("plangrad.pipelines.jobs.context.configured_judge")
     # With no setting changed, the result would be copied and not trained.
     assert "updates" in cli("train", f"train.episodes=[{finished_run}]", "train.max_kl=9")
     assert distance(tmp_path / "run/round-1/train", finished_run / "round-1/train") == 0

@@ -12,7 +12,7 @@ from plangrad import retries
 from plangrad.config.loader import load_config
 from plangrad.errors import UserError
 from plangrad.lm.endpoint import CapReached, Client, Outage, Refused
-from plangrad.pipelines.plan import settings_of
+from plangrad.pipelines.jobs.plan import settings_of
 from tests.servers import BROKEN_JSON, HANG, Response, completion, serve, status
 
 HELLO = [{"role": "user", "content": "hello"}]

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plangrad.records import Action
-from plangrad.rollout.actions import ParseError, early_finish, format_action, parse_action
+from plangrad.rollout.prompts.actions import ParseError, early_finish, format_action, parse_action
 
 seeded = settings(derandomize=True, max_examples=300, deadline=None)
 PIECES = ["TOOL:", "INPUT:", "REASONING:", "USER:", "**", "\n", " ", "search", "x", "TO", "`", ":"]

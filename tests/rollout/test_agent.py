@@ -9,7 +9,7 @@ from plangrad.records import Action, Demonstration, Task
 from plangrad.rollout.agent import play
 from plangrad.rollout.environment import Environment
 from plangrad.rollout.executor import Executor
-from plangrad.rollout.memory import FORCE_ANSWER, Memory
+from plangrad.rollout.prompts.memory import FORCE_ANSWER, Memory
 from plangrad.rollout.tools.base import ToolOutage
 from plangrad.rollout.tools.calculator import Calculator
 from plangrad.train.imitation import IGNORED, masked_sequences

@@ -6,10 +6,10 @@ from plangrad.config import Config
 from plangrad.lm.model import load_model
 from plangrad.records import Action, Step, Task, Usage
 from plangrad.rollout.agent import play
-from plangrad.rollout.controller import Controller, heuristic_score
 from plangrad.rollout.environment import Environment
-from plangrad.rollout.memory import Memory
-from plangrad.rollout.planner import Decision
+from plangrad.rollout.planners.base import Decision
+from plangrad.rollout.planners.controller import Controller, heuristic_score
+from plangrad.rollout.prompts.memory import Memory
 from plangrad.rollout.toolbox import build_executor
 from tests import tiny
 from tests.agents import world

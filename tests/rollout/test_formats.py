@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from plangrad.errors import UserError
 from plangrad.lm.chat import Chat
 from plangrad.records import Action, Demonstration
-from plangrad.rollout.actions import ParseError
+from plangrad.rollout.prompts.actions import ParseError
 from tests import tiny
 from tests.agents import QUERY, TOOL_TEMPLATE, Search, act, converse, world
 from tests.servers import completion

@@ -10,7 +10,7 @@ from plangrad.lm.chat import Chat, Message
 from plangrad.records import PLANNER, USER, Action, Demonstration, Episode, Step, Task
 from plangrad.reward.heuristics import find_fault
 from plangrad.rollout.agent import play
-from plangrad.rollout.memory import FORCE_ANSWER
+from plangrad.rollout.prompts.memory import FORCE_ANSWER
 from plangrad.rollout.tools.arguments import from_text_tool
 from tests import tiny
 from tests.agents import QUERY, Search, act, converse, trace, world

@@ -10,8 +10,8 @@ from plangrad.config.sources import Selection
 from plangrad.errors import UserError
 from plangrad.files import file_digest
 from plangrad.pipelines.cli import main
-from plangrad.pipelines.plan import plan
-from plangrad.pipelines.preflight import check_inputs
+from plangrad.pipelines.jobs.plan import plan
+from plangrad.pipelines.jobs.preflight import check_inputs
 from plangrad.records import Document, Task
 from plangrad.rollout.readers import read_corpus, read_demonstrations, read_tasks, source_identity
 from plangrad.rollout.readers.pages import MAX_PAGE_CHARS

@@ -8,9 +8,9 @@ from ruamel.yaml import YAML
 from plangrad.config import Config
 from plangrad.console import printable, say
 from plangrad.eval.table import markdown_table
-from plangrad.pipelines import outputs
-from plangrad.pipelines.plan import Job
-from plangrad.pipelines.preflight import check_inputs
+from plangrad.pipelines.jobs import outputs
+from plangrad.pipelines.jobs.plan import Job
+from plangrad.pipelines.jobs.preflight import check_inputs
 from plangrad.pipelines.run import jobs_for
 from plangrad.rollout.readers import read_demonstrations, read_tasks
 
@@ -28,7 +28,7 @@ def dry_run(command: str, config: Config) -> None:
 
 def _first_prompt(config: Config) -> str:
     from plangrad.lm.model import load_chat
-    from plangrad.rollout.prompts import first_prompt
+    from plangrad.rollout.prompts.building import first_prompt
     from plangrad.rollout.toolbox import build_executor
 
     query, chat = read_tasks(config.tasks.train)[0].query, load_chat(config.model.name)

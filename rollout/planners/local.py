@@ -9,9 +9,9 @@ from plangrad.lm.chat import Message
 from plangrad.lm.model import LanguageModel
 from plangrad.lm.sampler import Sampler
 from plangrad.records import Finish, Sample, Usage
-from plangrad.rollout.formats import ActionFormat
-from plangrad.rollout.memory import Memory, PromptFormat
-from plangrad.rollout.planner import Decision, Stop, decision
+from plangrad.rollout.planners.base import Decision, Stop, decision
+from plangrad.rollout.prompts.formats import ActionFormat
+from plangrad.rollout.prompts.memory import Memory, PromptFormat
 from plangrad.rollout.scheduler import Pending
 
 

@@ -12,7 +12,7 @@ from plangrad.config import Config, ModelConfig
 from plangrad.config.endpoint import Endpoint
 from plangrad.console import Advance, progress
 from plangrad.errors import RESUME, UserError
-from plangrad.pipelines.plan import Job
+from plangrad.pipelines.jobs.plan import Job
 from plangrad.records import Episode, Task
 from plangrad.reward.judge import Judge, configured_judge
 from plangrad.rollout.caps import Budget, endpoints

@@ -7,9 +7,9 @@ from typing import Any, Generic, TypeVar
 
 from plangrad.lm.chat import Chat, Message
 from plangrad.records import USER, Loop, Step, ToolResult
-from plangrad.rollout.actions import quote_markers
-from plangrad.rollout.formats import ActionFormat
-from plangrad.rollout.roles import SOLVE, Role
+from plangrad.rollout.prompts.actions import quote_markers
+from plangrad.rollout.prompts.formats import ActionFormat
+from plangrad.rollout.prompts.roles import SOLVE, Role
 
 F = TypeVar("F", bound=ActionFormat, covariant=True)
 

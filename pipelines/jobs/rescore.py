@@ -9,8 +9,8 @@ from plangrad.config import Config, ScoreConfig
 from plangrad.config.score import WEIGHTS
 from plangrad.console import say
 from plangrad.manifest import finished_manifest
-from plangrad.pipelines import outputs
-from plangrad.pipelines.plan import Job, plan
+from plangrad.pipelines.jobs import outputs
+from plangrad.pipelines.jobs.plan import Job, plan
 from plangrad.records import Episode, Score
 from plangrad.reward.audit.result import read_audit
 from plangrad.reward.custom import custom_rewards

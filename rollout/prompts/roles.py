@@ -7,7 +7,7 @@ from plangrad.config import AgentConfig
 from plangrad.config.agent import Specialist
 from plangrad.errors import UserError
 from plangrad.records import ANSWER, CRITIC, ESCALATE, GENERATOR, PLAN, PLANNER, USER
-from plangrad.rollout.formats import Offer
+from plangrad.rollout.prompts.formats import Offer
 from plangrad.rollout.tools.base import Tool
 
 SOLVE = "solve"

@@ -12,9 +12,9 @@ from jinja2 import TemplateError
 from plangrad.errors import UserError, first_line
 from plangrad.lm.chat import Chat
 from plangrad.records import ANSWER, USER, Step
-from plangrad.rollout.actions import ParseError
-from plangrad.rollout.formats import Json, NativeFormat
-from plangrad.rollout.memory import FORCE_ANSWER, Memory, PromptFormat, remarks, shown
+from plangrad.rollout.prompts.actions import ParseError
+from plangrad.rollout.prompts.formats import Json, NativeFormat
+from plangrad.rollout.prompts.memory import FORCE_ANSWER, Memory, PromptFormat, remarks, shown
 
 ADVICE = "set agent.action_format to json or line"
 QUESTION = {"role": "user", "content": "?"}

@@ -11,7 +11,7 @@ from plangrad.config.loader import keys_with
 from plangrad.config.sources import Source
 from plangrad.errors import UserError
 from plangrad.imports import import_function
-from plangrad.pipelines.plan import Job, settings_of
+from plangrad.pipelines.jobs.plan import Job, settings_of
 from plangrad.records import Task
 from plangrad.rollout.logs.folders import IMPORTED, stored_queries
 from plangrad.rollout.readers import read_corpus, read_demonstrations, read_tasks

@@ -6,9 +6,9 @@ from plangrad.console import say
 from plangrad.errors import UserError
 from plangrad.eval.runs import Run
 from plangrad.manifest import read_manifest
-from plangrad.pipelines import outputs
-from plangrad.pipelines.activity import last_config, running_job
-from plangrad.pipelines.plan import Job, plan
+from plangrad.pipelines.jobs import outputs
+from plangrad.pipelines.jobs.activity import last_config, running_job
+from plangrad.pipelines.jobs.plan import Job, plan
 from plangrad.pipelines.run import headline
 from plangrad.store import shards
 

@@ -16,7 +16,7 @@ from plangrad.console import say
 from plangrad.errors import UserError
 from plangrad.files import digest, write_json
 from plangrad.manifest import MANIFEST, Manifest, finished_manifest, read_manifest
-from plangrad.pipelines.plan import Job, plan
+from plangrad.pipelines.jobs.plan import Job, plan
 
 State = Literal["to do", "stopped", "done", "stale"]
 

@@ -7,10 +7,10 @@ from plangrad.config import AgentConfig
 from plangrad.errors import UserError
 from plangrad.lm.chat import Chat
 from plangrad.records import PLAN, PLANNER, USER, Episode, Loop, Sample, Step
-from plangrad.rollout.formats import ActionFormat, JsonFormat, LineFormat, NativeFormat
-from plangrad.rollout.memory import Memory, PromptFormat
-from plangrad.rollout.native import NativePrompt
-from plangrad.rollout.roles import ROUTE, SOLVE, roles
+from plangrad.rollout.prompts.formats import ActionFormat, JsonFormat, LineFormat, NativeFormat
+from plangrad.rollout.prompts.memory import Memory, PromptFormat
+from plangrad.rollout.prompts.native import NativePrompt
+from plangrad.rollout.prompts.roles import ROUTE, SOLVE, roles
 from plangrad.rollout.tools.base import Tool
 
 

@@ -7,10 +7,10 @@ from textwrap import shorten
 from plangrad.config.agent import Specialist
 from plangrad.files import digest
 from plangrad.records import ANSWER, ESCALATE, PLAN, Action, Step, Usage
-from plangrad.rollout.formats import ActionFormat
-from plangrad.rollout.memory import Memory, PromptFormat
-from plangrad.rollout.planner import Decision, Stop
-from plangrad.rollout.roles import ROUTE, owner
+from plangrad.rollout.planners.base import Decision, Stop
+from plangrad.rollout.prompts.formats import ActionFormat
+from plangrad.rollout.prompts.memory import Memory, PromptFormat
+from plangrad.rollout.prompts.roles import ROUTE, owner
 
 MAX_GOAL_CHARS = 40
 

@@ -10,10 +10,10 @@ from plangrad.files import digest
 from plangrad.lm.endpoint import Outage, Refused
 from plangrad.lm.model import context_length, load_chat
 from plangrad.records import Sample, Usage
-from plangrad.rollout.formats import SURROGATE, ActionFormat, Json
-from plangrad.rollout.memory import Memory, PromptFormat
-from plangrad.rollout.planner import Decision, Stop, decision
-from plangrad.rollout.served import Server, numeric_seed
+from plangrad.rollout.planners.base import Decision, Stop, decision
+from plangrad.rollout.planners.served import Server, numeric_seed
+from plangrad.rollout.prompts.formats import SURROGATE, ActionFormat, Json
+from plangrad.rollout.prompts.memory import Memory, PromptFormat
 
 # vLLM would take these from the model's generation config, and sample another distribution.
 WHOLE_DISTRIBUTION = {"top_p": 1.0, "top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}

@@ -13,9 +13,9 @@ from plangrad.console import say
 from plangrad.files import digest
 from plangrad.lm.endpoint import Client, Outage, Refused, Reply, read_reply
 from plangrad.records import Usage
-from plangrad.rollout.formats import SURROGATE, ActionFormat, Json, without_thinking
-from plangrad.rollout.memory import Memory, PromptFormat
-from plangrad.rollout.planner import Decision, Stop, decision
+from plangrad.rollout.planners.base import Decision, Stop, decision
+from plangrad.rollout.prompts.formats import SURROGATE, ActionFormat, Json, without_thinking
+from plangrad.rollout.prompts.memory import Memory, PromptFormat
 from plangrad.rollout.scheduler import Pending
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from plangrad.eval.replay import gold_answer, replay
 from plangrad.eval.runs import Collection, Output
 from plangrad.eval.summary import outcome, read_verdicts
 from plangrad.manifest import MANIFEST, finished_manifest, read_manifest
-from plangrad.pipelines.plan import Job
+from plangrad.pipelines.jobs.plan import Job
 from plangrad.records import Episode
 from plangrad.store import read_all
 from plangrad.tracking import Artifact, Tracker

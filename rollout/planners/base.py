@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from plangrad.records import Action, Ending, Sample, Step, Usage
-from plangrad.rollout.actions import ParseError
-from plangrad.rollout.memory import Memory
+from plangrad.rollout.prompts.actions import ParseError
+from plangrad.rollout.prompts.memory import Memory
 
 
 class Stop(Exception):

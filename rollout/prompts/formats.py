@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple, Protocol
 
 from plangrad.records import ANSWER, ESCALATE, Action, Finish
-from plangrad.rollout.actions import (
+from plangrad.rollout.prompts.actions import (
     ParseError,
     early_finish,
     format_action,

@@ -10,11 +10,11 @@ from plangrad.lm.model import LanguageModel
 from plangrad.lm.values import action_values, load_critic
 from plangrad.records import ANSWER, Sample, Usage
 from plangrad.reward.heuristics import EMPTY, FAILED, REPEATED, UNANSWERED, UNPARSABLE
-from plangrad.rollout.formats import ActionFormat
-from plangrad.rollout.local import LocalPlanner
-from plangrad.rollout.memory import Memory, PromptFormat
-from plangrad.rollout.planner import Decision
-from plangrad.rollout.roles import Role
+from plangrad.rollout.planners.base import Decision
+from plangrad.rollout.planners.local import LocalPlanner
+from plangrad.rollout.prompts.formats import ActionFormat
+from plangrad.rollout.prompts.memory import Memory, PromptFormat
+from plangrad.rollout.prompts.roles import Role
 from plangrad.rollout.scheduler import Batch
 
 Values = Callable[[list[Sample]], Sequence[float]]

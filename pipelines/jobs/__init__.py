@@ -1,0 +1,1 @@
+"""What every stage relies on: the plan of jobs, their outputs, and what they share."""

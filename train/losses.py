@@ -38,8 +38,12 @@ def kl_estimate(logprobs: Tensor, other: Tensor) -> Tensor:
     return inverse - inverse.log() - 1
 
 
+def _upper_limit(config: TrainConfig) -> float:
+    return 1 + (config.clip_high or config.clip)
+
+
 def clipped(ratios: Tensor, config: TrainConfig) -> Tensor:
-    return ratios.clamp(1 - config.clip, 1 + (config.clip_high or config.clip))
+    return ratios.clamp(1 - config.clip, _upper_limit(config))
 
 
 def clipped_policy_loss(tokens: Tokens, config: TrainConfig) -> Tensor:
@@ -47,6 +51,10 @@ def clipped_policy_loss(tokens: Tokens, config: TrainConfig) -> Tensor:
     truncated importance weight bridges the gap from there to the behaviour policy."""
     moved = ratio(tokens.logprobs, tokens.start)
     gain = torch.minimum(moved * tokens.advantages, clipped(moved, config) * tokens.advantages)
+    if config.taper:
+        # The ratio's gradient fades with it. That of 1 + log(ratio), a lower bound, does not.
+        tapered = 1 + moved.clamp(max=_upper_limit(config)).log()
+        gain = torch.where(tokens.advantages > 0, tapered * tokens.advantages, gain)
     # The ratio makes this an estimate under the current policy, whose gradient is then unbiased.
     penalty = moved * kl_estimate(tokens.logprobs, tokens.reference)
     importance = ratio(tokens.start, tokens.behaviour).clamp(max=config.max_importance)

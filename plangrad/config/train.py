@@ -63,6 +63,8 @@ class TrainConfig(Section):
     """The ratio is clipped to 1 ± this."""
     clip_high: Positive | None = None
     """A wider upper limit, of 1 + this, lets one collection turn a rare success into the rule."""
+    taper: bool = False
+    """Learn good actions by their log-prob, so that one that has become rare can come back."""
     kl: Weight = 0.01
     """Weight of the KL term to the reference."""
     reference: Literal["start", "round"] = "start"
@@ -104,7 +106,7 @@ def _only_for(algorithms: str, names: str) -> Condition:
 
 
 CONDITIONS = (
-    _only_for("grpo ppo", "decay clip clip_high kl reference average advantage loss"),
+    _only_for("grpo ppo", "decay clip clip_high taper kl reference average advantage loss"),
     _only_for("grpo ppo", "max_importance min_ess target_kl max_kl"),
     _only_for("grpo dpo", "min_spread"),
     _only_for("grpo", "divide_by_spread step_credit"),

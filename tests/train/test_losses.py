@@ -88,6 +88,14 @@ def test_a_wider_upper_clip_leaves_the_lower_one_alone():
     assert now.grad.tolist() == pytest.approx([-3, 0, 0])
 
 
+def test_the_taper_keeps_the_gradient_of_a_good_action_that_has_become_rare():
+    now = torch.tensor([1e-3, 1.0, 1.5, 1.1]).log().requires_grad_()
+    zeros = torch.zeros(4)
+    tokens = Tokens(now, zeros, zeros, zeros, torch.tensor([1.0, 1.0, 1.0, -1.0]))
+    clipped_policy_loss(tokens, TrainConfig(taper=True, kl=0)).sum().backward()
+    assert now.grad.tolist() == pytest.approx([-1, -1, 0, 1.1])
+
+
 def test_a_value_gains_nothing_by_moving_past_its_clip():
     found = clipped_value_loss(torch.tensor([0.1, 0.9, -0.5]), torch.zeros(3), torch.ones(3), 0.2)
     assert found.tolist() == pytest.approx([0.405, 0.32, 1.125])

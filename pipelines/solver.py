@@ -10,12 +10,12 @@ from plangrad.checkpoints import Checkpoint
 from plangrad.config.loader import load_config
 from plangrad.console import say
 from plangrad.errors import UserError
-from plangrad.files import digest
 from plangrad.pipelines.solved import SolvedLog
 from plangrad.records import Episode, Task
 from plangrad.rollout.portable import read_export
-from plangrad.rollout.prompts.formats import SURROGATE
+from plangrad.rollout.readers.tasks import query_id
 from plangrad.rollout.toolbox import build_executor
+from plangrad.textfile import storable
 
 if TYPE_CHECKING:
     from plangrad.lm.model import LanguageModel
@@ -88,7 +88,7 @@ class Solver:
 
 
 def _task(query: str, answers: Sequence[str]) -> Task:
-    query, *answers = (SURROGATE.sub("\ufffd", text).strip() for text in (query, *answers))
+    query, *answers = (storable(text).strip() for text in (query, *answers))
     if not query:
         raise UserError("the query is empty")
-    return Task(id=digest(query), query=query, answers=tuple(filter(None, answers)))
+    return Task(id=query_id(query), query=query, answers=tuple(filter(None, answers)))

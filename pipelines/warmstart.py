@@ -3,7 +3,7 @@
 from functools import partial
 
 from plangrad.console import say
-from plangrad.errors import UserError
+from plangrad.errors import RESUME, UserError
 from plangrad.lm.model import context_length, load_chat
 from plangrad.pipelines.cli import launch
 from plangrad.pipelines.jobs.context import Context, Facts
@@ -22,6 +22,8 @@ def execute(context: Context, job: Job) -> Facts:
     rows = []
     for episode in environment.replay(read_demonstrations(path)[: config.warmstart.limit]):
         place = f"{path}, demonstration {episode.id}"
+        if episode.ending == "outage":
+            raise UserError(f"{place}: a tool or a server is down; {RESUME}")
         if not episode.steps[-1].is_final:
             raise UserError(
                 f"{place}: no `answer` or `escalate` within agent.max_turns and patience"

@@ -3,6 +3,7 @@
 import codecs
 import io
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -69,3 +70,8 @@ def read_bytes(path: Path) -> bytes:
         raise UserError(f"{path}: no such file") from None
     except OSError as error:
         raise UserError(f"{path}: cannot be read ({error.strerror})") from None
+
+
+def storable(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which UTF-8 cannot hold."""
+    return text if text.isascii() else re.sub(r"[\ud800-\udfff]", "\ufffd", text)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from plangrad.checkpoints import Checkpoint
 from plangrad.config import Config
-from plangrad.config.endpoint import Endpoint
+from plangrad.config.endpoint import Endpoint, ModelSource
 from plangrad.console import say
 from plangrad.errors import UserError
 from plangrad.lm.adapters import load_for_sampling
@@ -32,8 +32,6 @@ from plangrad.rollout.prompts.building import prompt_format, tokenised
 from plangrad.rollout.prompts.roles import specialists
 from plangrad.rollout.scheduler import Batch, Pending
 
-Source = str | Endpoint
-
 
 class Environment:
     """Models load when first needed. An agent holds their caches: make one for each shard."""
@@ -44,7 +42,7 @@ class Environment:
         self.executor = executor
         self.prompt = prompt_format(config.agent, executor.tools)
         self.team = specialists(config.agent, executor.tools)
-        self._frozen: dict[Source, LanguageModel | Server] = {}
+        self._frozen: dict[ModelSource, LanguageModel | Server] = {}
         self._opened = ExitStack()
         self._opened.callback(executor.close)
 
@@ -121,7 +119,7 @@ class Environment:
             specialist=self._planner(self._model(frozen), 0) if frozen else None,
         )
 
-    def _model(self, source: Source) -> LanguageModel | Server:
+    def _model(self, source: ModelSource) -> LanguageModel | Server:
         if source not in self._frozen and isinstance(source, Endpoint):
             self._frozen[source] = server = Server(source)
             self._opened.callback(server.close)
@@ -136,7 +134,7 @@ class Environment:
             return ChatPlanner(model, self.prompt, temperature, limit)
         return LocalPlanner(model, self.prompt, temperature, limit)
 
-    def _writer(self, source: Source | None) -> Writer | None:
+    def _writer(self, source: ModelSource | None) -> Writer | None:
         return self._writer_of(self._model(source)) if source else None
 
     def _writer_of(self, model: LanguageModel | Server) -> Writer:

@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import re
 import traceback
 from collections.abc import Iterable, Sequence
 from typing import Self
@@ -21,12 +20,12 @@ from plangrad.rollout.tools.base import (
 )
 from plangrad.rollout.tools.clock import Overdue, side_by_side, within
 from plangrad.secrets import redact
+from plangrad.textfile import storable
 
 MAX_INPUT_CHARS = 4000
 MAX_ERROR_CHARS = 200
 CUT_MARK = " [cut]"
 
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +56,7 @@ class Executor:
         if len(text) > MAX_INPUT_CHARS:
             return _failure(f"input is over the limit of {MAX_INPUT_CHARS} characters")
         try:
-            output = self._output(tool, Call(name, _storable(text, MAX_INPUT_CHARS), episode))
+            output = self._output(tool, Call(name, _fitted(text, MAX_INPUT_CHARS), episode))
         except Overdue:
             return _failure(TIMED_OUT)
         except ToolError as error:
@@ -103,16 +102,16 @@ class Executor:
         output = (
             tool.run(call) if tool.own_clock else within(self.timeout_s, lambda: tool.run(call))
         )
-        return _storable(redact(output), self.max_output_chars)
+        return _fitted(redact(output), self.max_output_chars)
 
 
 def _failure(message: str, *, outage: bool = False) -> ToolResult:
-    error = _storable(redact(message), MAX_ERROR_CHARS)
+    error = _fitted(redact(message), MAX_ERROR_CHARS)
     return ToolResult(ok=False, error=error, outage=outage)
 
 
-def _storable(text: str, limit: int) -> str:
+def _fitted(text: str, limit: int) -> str:
     """At most `limit` characters, mark included, all of which UTF-8 can encode."""
     if len(text) > limit:
         text = (text[: max(limit - len(CUT_MARK), 0)] + CUT_MARK)[:limit]
-    return _SURROGATE.sub("\ufffd", text)
+    return storable(text)

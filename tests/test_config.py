@@ -65,6 +65,7 @@ def test_layers_are_defaults_then_parents_then_the_file_then_overrides(tmp_path)
         ("extends: bad.yaml", "extends itself"),
         ("train: {gamma: 0.5}", 'train.gamma cannot apply while train.algorithm is "grpo"'),
         ("warmstart: {epochs: 9}", "warmstart.epochs cannot apply"),
+        ("train: {episodes: [a]}\ncollect: {group_size: 3}", "collect.group_size cannot apply"),
         ("seed: " + "[" * 5000, ""),
     ],
 )

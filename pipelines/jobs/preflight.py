@@ -1,18 +1,21 @@
 """Reads the user's files before any model loads, so that a bad one fails at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from textwrap import shorten
 
 from plangrad.checkpoints import find_checkpoint, model_identity
 from plangrad.config import Config, ScoreConfig, ToolsConfig
 from plangrad.config.base import Role
+from plangrad.config.endpoint import Endpoint
 from plangrad.config.loader import keys_with
 from plangrad.config.sources import Source
 from plangrad.errors import UserError
 from plangrad.imports import import_function
+from plangrad.manifest import finished_manifest
 from plangrad.pipelines.jobs.plan import Job, settings_of
 from plangrad.records import Task
+from plangrad.rollout.caps import endpoints
 from plangrad.rollout.logs.folders import IMPORTED, stored_queries
 from plangrad.rollout.readers import read_corpus, read_demonstrations, read_tasks
 from plangrad.rollout.readers.parts import plain_query
@@ -20,6 +23,10 @@ from plangrad.rollout.readers.parts import plain_query
 PROMPT_KEYS = (
     "agent.instructions",
     "agent.memory_turns",
+    "agent.action_format",
+    "agent.max_calls",
+    "agent.pattern",
+    "agent.specialists",
     "tools.enabled",
     "tools.functions",
     "tools.scrape_from",
@@ -34,8 +41,11 @@ def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
             raise UserError(f"reuse: {run} is not a run folder")
     if stages - {"score", "train"}:
         _check_tools(config.tools)
+    _check_keys(config, stages)
     needs_critic = config.controller.samples > 1 and config.controller.value_weight
-    trains_none = "train" in stages and config.train.algorithm != "ppo"
+    trains_none = "train" in stages and not (
+        config.train.algorithm == "ppo" and config.train.critic
+    )
     if needs_critic and trains_none and not config.eval.checkpoint:
         raise UserError(
             "the controller needs PPO's critic: set train.algorithm=ppo, or "
@@ -55,12 +65,7 @@ def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
             )
     trained_on: set[str] = set()
     for collection in (job.needs[0] for train in jobs for job in train.inputs("score")):
-        theirs = {k: v for k, v in collection.settings.items() if k in PROMPT_KEYS}
-        if IMPORTED not in collection.settings and theirs != settings_of(config, *PROMPT_KEYS):
-            warnings.append(
-                f"{collection.folder} has other prompts than this config "
-                f"({', '.join(PROMPT_KEYS)}); it is trained on with its own"
-            )
+        warnings += _mismatches(collection, config)
         if "eval" in stages and not collection.folder.is_relative_to(config.out):
             trained_on |= set(map(plain_query, stored_queries(collection.folder)))
     if "warmstart" in stages and (source := config.warmstart.demonstrations):
@@ -80,6 +85,32 @@ def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
                 f"such as {shorten(shared[0].query, 60)!r}"
             )
     return warnings
+
+
+def _mismatches(collection: Job, config: Config) -> Iterator[str]:
+    """Where training would teach one agent, and evaluation and export would run another."""
+    if IMPORTED in collection.settings:
+        functions = (path.partition(":")[2].lower() for path in config.tools.functions)
+        ours = {*config.tools.enabled, *functions}
+        called = finished_manifest(collection.folder).facts["tools"]
+        if lacking := [name for name in called if name.lower() not in ours]:
+            yield f"{collection.folder} calls tools that this config lacks, such as {lacking[0]}"
+        return
+    settings = settings_of(config, *PROMPT_KEYS)
+    if changed := [key for key in PROMPT_KEYS if collection.settings.get(key) != settings.get(key)]:
+        yield f"{collection.folder} has other prompts than this config ({', '.join(changed)})"
+
+
+def _check_keys(config: Config, stages: set[str]) -> None:
+    """A missing key should not come to light only after the warm start."""
+    if "collect" not in stages:
+        return
+    judge = config.score.judge if "score" in stages else None
+    for endpoint in (*endpoints(config), judge):
+        if isinstance(endpoint, Endpoint):
+            from plangrad.lm.endpoint import authorization
+
+            authorization(endpoint)
 
 
 def _check_tools(tools: ToolsConfig) -> None:

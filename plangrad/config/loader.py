@@ -4,6 +4,7 @@ import difflib
 import json
 import reprlib
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -57,7 +58,10 @@ def load_config(source: str | None, overrides: Sequence[str] = ()) -> Config:
     if source is not None:
         out = Setting(Path("runs") / Path(source).stem, source)
         layers = [{"out": out}, *_file_layers(source, Path(), ())]
-    return _resolve([*layers, _override_layer(overrides)])
+    layers.append(_override_layer(overrides))
+    config = _resolve(layers)
+    _check_collects(config, layers)
+    return config
 
 
 def config_from(document: dict[str, Any], origin: str, overrides: Sequence[str] = ()) -> Config:
@@ -214,3 +218,13 @@ def _check_conditions(config: Config, settings: Layer) -> None:
                 raise UserError(
                     f"{settings[key].origin}: {key} cannot apply while {switch} is {shown}"
                 )
+
+
+def _check_collects(config: Config, layers: Sequence[Layer]) -> None:
+    """Stored episodes replace the only collection: `collect` keys beside them would do nothing."""
+    if not config.train.episodes or config.rounds > 1:
+        return
+    for layer in dropwhile(lambda layer: "train.episodes" not in layer, layers):
+        for key, (_, origin) in layer.items():
+            if key.startswith("collect."):
+                raise UserError(f"{origin}: {key} cannot apply while train.episodes is set")

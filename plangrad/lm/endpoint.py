@@ -199,7 +199,7 @@ class Client:
 def _http_client(endpoint: Endpoint) -> httpx.AsyncClient:
     try:
         return httpx.AsyncClient(
-            headers={"Content-Type": "application/json", **_authorization(endpoint)},
+            headers={"Content-Type": "application/json", **authorization(endpoint)},
             timeout=None,
             limits=httpx.Limits(max_connections=None),
             trust_env=httpx.URL(endpoint.url).host not in LOOPBACK,  # No proxy for this machine.
@@ -208,7 +208,7 @@ def _http_client(endpoint: Endpoint) -> httpx.AsyncClient:
         raise UserError(f"HTTPS_PROXY or ALL_PROXY cannot be used: {first_line(error)}") from None
 
 
-def _authorization(endpoint: Endpoint) -> dict[str, str]:
+def authorization(endpoint: Endpoint) -> dict[str, str]:
     if not (name := endpoint.key_variable):
         return {}
     if not (key := secret(name)):

@@ -16,7 +16,8 @@ from plangrad.rollout.logs.entries import BadRecord, Entry, Rejected, logged_epi
 from plangrad.rollout.logs.json_records import json_records
 from plangrad.rollout.logs.messages import RESULT_ROLES, Message, read_messages, write_step
 from plangrad.rollout.readers import tasks
-from plangrad.rollout.readers.row import Column, column_name, storable
+from plangrad.rollout.readers.row import Column, column_name
+from plangrad.textfile import storable
 
 NOTES = "plangrad"
 MESSAGES = ("messages", "traj", "trajectory", "conversation", "conversations", "history", "chat")

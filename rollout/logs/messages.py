@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from plangrad.records import ANSWER, ESCALATE, PLANNER, USER, Step, ToolCall, ToolResult
 from plangrad.rollout.logs.entries import ERROR_PREFIX, BadRecord, logged_result, planner_step
-from plangrad.rollout.readers.row import storable
+from plangrad.textfile import storable
 
 Message = dict[str, Any]
 SYSTEM_ROLES = ("system", "developer")
@@ -190,7 +190,7 @@ def _write_call(name: str, tool: str, text: str) -> Message:
     except (ValueError, RecursionError):
         is_object = False
     arguments = text if is_object else _json({"input": text} if text else {})
-    function = {"name": "_".join(tool.split()), "arguments": arguments}
+    function = {"name": "_".join(tool.split()) or "unknown", "arguments": arguments}
     return {"id": name, "type": "function", "function": function}
 
 

@@ -18,7 +18,8 @@ from plangrad.rollout.readers.row import MAX_RECORD_CHARACTERS, TOO_LONG, compos
 from plangrad.rollout.readers.tasks import query_id
 
 _LABEL = re.compile(
-    r"\ufeff?(question|thought|action input|action|observation|final answer|correct answer)"
+    r"\ufeff?(question|thought|action input|action|observation|final answer"
+    r"|correct answer|gold answer|expected answer|ground truth)"
     r" ?(\d{0,4}) ?:",
     re.IGNORECASE,
 )
@@ -31,6 +32,7 @@ _VERDICT = re.compile(
     r"Answer is (?P<word>CORRECT|INCORRECT)\b|Episode finished, reward = (?P<reward>\d+(\.\d+)?)",
     re.IGNORECASE,
 )
+_GOLD_LABELS = ("correct answer", "gold answer", "expected answer", "ground truth")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _BRACKETED = re.compile(r"([\w.-]+) ?\[(.*)\]\.?", re.DOTALL)
 
@@ -39,7 +41,7 @@ _BRACKETED = re.compile(r"([\w.-]+) ?\[(.*)\]\.?", re.DOTALL)
 class _Trace:
     line: int
     outcome: float | None
-    """What the heading above it says."""
+    """What the heading above it says, or a line of its own."""
     fields: list[tuple[str, list[str]]] = field(default_factory=list)
     characters: int = 0
 
@@ -65,6 +67,9 @@ def _traces(stream: TextIO) -> Iterator[_Trace]:
             outcome = next((v for words, v in _SECTION_OUTCOMES.items() if words in line), None)
         if is_banner or not (trace or line.strip()):
             continue
+        if trace and (verdict := _VERDICT.match(line)):
+            trace.outcome = _outcome(verdict)
+            continue
         trace = trace or _Trace(number, outcome)
         trace.characters += len(line)
         if trace.characters > MAX_RECORD_CHARACTERS:
@@ -72,11 +77,15 @@ def _traces(stream: TextIO) -> Iterator[_Trace]:
         if found or not trace.fields:
             trace.fields.append((label, []))
         trace.fields[-1][1].append(line[found.end() if found else 0 :])
-        if label == "correct answer":
+        if label in _GOLD_LABELS:
             yield trace
             trace = None
     if trace:
         yield trace
+
+
+def _outcome(verdict: re.Match[str]) -> float:
+    return float(verdict["reward"] or verdict["word"].upper() == "CORRECT")
 
 
 def _lines(stream: TextIO) -> Iterator[str]:
@@ -97,11 +106,11 @@ def _episode(trace: _Trace) -> Episode:
         raise BadRecord(f"text under no `Question:` line: {query[:40]!r}")
     if not query:
         raise BadRecord("the question is empty")
-    gold = fields.pop()[1] if fields and fields[-1][0] == "correct answer" else ""
+    gold = fields.pop()[1] if fields and fields[-1][0] in _GOLD_LABELS else ""
     steps, outcome = [], trace.outcome
     for turn in _turns(fields):
         if verdict := _VERDICT.match(turn.get("observation", "")):
-            outcome = float(verdict["reward"] or verdict["word"].upper() == "CORRECT")
+            outcome = _outcome(verdict)
             turn["observation"] = ""
         steps.append(_step(turn))
     if not steps:

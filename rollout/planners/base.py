@@ -1,10 +1,10 @@
 """What the loop asks of its models, wherever they run."""
 
-from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from plangrad.records import Action, Ending, Sample, Step, Usage
 from plangrad.rollout.prompts.actions import ParseError
+from plangrad.rollout.prompts.formats import ActionFormat
 from plangrad.rollout.prompts.memory import Memory
 
 
@@ -15,14 +15,14 @@ class Stop(Exception):
         self.ending = ending
 
 
-class Decision(NamedTuple):
+class Choice(NamedTuple):
     step: Step
     actions: tuple[Action, ...]
     usage: Usage
 
 
 class Planner(Protocol):
-    async def decide(self, memory: Memory, seed: str) -> Decision: ...
+    async def decide(self, memory: Memory, seed: str) -> Choice: ...
 
 
 class Writer(Protocol):
@@ -31,23 +31,24 @@ class Writer(Protocol):
     async def write(self, prompt: str) -> tuple[str, Usage]: ...
 
 
-def decision(
-    parse: Callable[[str], list[Action]],
+def read_choice(
+    form: ActionFormat,
     text: str,
     *,
     state: str,
     cut_off: bool,
     usage: Usage,
     sample: Sample | None = None,
-) -> Decision:
+) -> Choice:
     """A reply that does not parse is a step too: no default action takes its place."""
     actions, parse_error = [], None
     try:
-        if cut_off:
+        # A server runs on past the point at which our own sampler would have stopped.
+        if cut_off and form.early_finish(text) is None:
             raise ParseError("the reply was too long")
-        actions = parse(text)
+        actions = form.parse(text)
     except ParseError as error:
         parse_error = str(error)
     first = actions[0] if actions else None
     step = Step(state=state, text=text, action=first, parse_error=parse_error, sample=sample)
-    return Decision(step, tuple(actions), usage)
+    return Choice(step, tuple(actions), usage)

@@ -10,7 +10,7 @@ from plangrad.lm.model import LanguageModel
 from plangrad.lm.values import action_values, load_critic
 from plangrad.records import ANSWER, Sample, Usage
 from plangrad.reward.heuristics import EMPTY, FAILED, REPEATED, UNANSWERED, UNPARSABLE
-from plangrad.rollout.planners.base import Decision
+from plangrad.rollout.planners.base import Choice
 from plangrad.rollout.planners.local import LocalPlanner
 from plangrad.rollout.prompts.formats import ActionFormat
 from plangrad.rollout.prompts.memory import Memory, PromptFormat
@@ -20,7 +20,7 @@ from plangrad.rollout.scheduler import Batch
 Values = Callable[[list[Sample]], Sequence[float]]
 
 
-def heuristic_score(decision: Decision, memory: Memory, roles: Mapping[str, Role]) -> float:
+def heuristic_score(decision: Choice, memory: Memory, roles: Mapping[str, Role]) -> float:
     """What the rules can tell about an action before it runs: 0 unless it is plainly poor."""
     step = decision.step
     if step.action is None:
@@ -58,7 +58,7 @@ class Controller:
         self._sampled = LocalPlanner(lm, prompt, config.controller.temperature, limit)
         self._critic = values and Batch(partial(_by_episode, values))
 
-    async def decide(self, memory: Memory, seed: str) -> Decision:
+    async def decide(self, memory: Memory, seed: str) -> Choice:
         settings = self._settings
         # Seeded by the query, and not by the episode, so that `solve` answers as `eval` did.
         turn = seed.rpartition("/")[2]
@@ -77,7 +77,7 @@ class Controller:
         best = choices[scores.index(max(scores))]
         return best._replace(usage=sum((candidate.usage for candidate in drawn), Usage()))
 
-    async def _values(self, choices: Sequence[Decision]) -> Sequence[float]:
+    async def _values(self, choices: Sequence[Choice]) -> Sequence[float]:
         if self._critic is None or len(choices) == 1:
             return [0.0] * len(choices)
         return await self._critic.ask([c.step.sample for c in choices if c.step.sample])

@@ -9,7 +9,7 @@ from plangrad.lm.chat import Message
 from plangrad.lm.model import LanguageModel
 from plangrad.lm.sampler import Sampler
 from plangrad.records import Finish, Sample, Usage
-from plangrad.rollout.planners.base import Decision, Stop, decision
+from plangrad.rollout.planners.base import Choice, Stop, read_choice
 from plangrad.rollout.prompts.formats import ActionFormat
 from plangrad.rollout.prompts.memory import Memory, PromptFormat
 from plangrad.rollout.scheduler import Pending
@@ -64,19 +64,19 @@ class LocalPlanner:
             lambda tokens: prompt.format.early_finish(lm.chat.decode(tokens)),
         )
 
-    async def decide(self, memory: Memory, seed: str) -> Decision:
+    async def decide(self, memory: Memory, seed: str) -> Choice:
         return (await self.candidates(memory, [seed]))[0]
 
-    async def candidates(self, memory: Memory, seeds: Sequence[str]) -> list[Decision]:
+    async def candidates(self, memory: Memory, seeds: Sequence[str]) -> list[Choice]:
         prompt = self._prompt.encode(memory, self._lm.chat)
         if len(prompt) >= self._lm.context:
             raise Stop("overflow")
         pending = [self._sampling.submit(prompt, seed) for seed in seeds]
-        return [self._decision(await sample) for sample in pending]
+        return [self._choice(await sample) for sample in pending]
 
-    def _decision(self, sample: Sample) -> Decision:
-        return decision(
-            self._prompt.format.parse,
+    def _choice(self, sample: Sample) -> Choice:
+        return read_choice(
+            self._prompt.format,
             self._lm.chat.decode(sample.token_ids),
             state=digest(sample.prompt_ids),
             cut_off=sample.finish == "length",

@@ -13,10 +13,11 @@ from plangrad.console import say
 from plangrad.files import digest
 from plangrad.lm.endpoint import Client, Outage, Refused, Reply, read_reply
 from plangrad.records import Usage
-from plangrad.rollout.planners.base import Decision, Stop, decision
-from plangrad.rollout.prompts.formats import SURROGATE, ActionFormat, Json, without_thinking
+from plangrad.rollout.planners.base import Choice, Stop, read_choice
+from plangrad.rollout.prompts.formats import ActionFormat, Json, without_thinking
 from plangrad.rollout.prompts.memory import Memory, PromptFormat
 from plangrad.rollout.scheduler import Pending
+from plangrad.textfile import storable
 
 T = TypeVar("T")
 
@@ -80,14 +81,14 @@ class ChatPlanner:
     temperature: float
     max_new_tokens: int
 
-    async def decide(self, memory: Memory, seed: str) -> Decision:
+    async def decide(self, memory: Memory, seed: str) -> Choice:
         request = self.prompt.request(memory)
         sampling = {"temperature": self.temperature, "seed": numeric_seed(seed)}
         reply = await self.server.chat(request | sampling, self.max_new_tokens)
         # Calls are written as a local model would write them, so that one parser serves both.
         text = "\n".join([reply.text, *map(_as_written, reply.tool_calls)])
-        parse, cut_off = self.prompt.format.parse, reply.finish == "length"
-        return decision(parse, text, state=digest(request), cut_off=cut_off, usage=reply.usage)
+        form, cut_off = self.prompt.format, reply.finish == "length"
+        return read_choice(form, text, state=digest(request), cut_off=cut_off, usage=reply.usage)
 
 
 def numeric_seed(seed: str) -> int:
@@ -99,7 +100,7 @@ def _read_chat(body: Json, usage: Usage) -> Reply:
     functions = [
         {"name": call["function"]["name"], **call["function"]} for call in reply.tool_calls
     ]
-    text = SURROGATE.sub("\ufffd", without_thinking(reply.text))
+    text = storable(without_thinking(reply.text))
     return reply._replace(text=text, tool_calls=functions)
 
 

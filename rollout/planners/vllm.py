@@ -10,10 +10,11 @@ from plangrad.files import digest
 from plangrad.lm.endpoint import Outage, Refused
 from plangrad.lm.model import context_length, load_chat
 from plangrad.records import Sample, Usage
-from plangrad.rollout.planners.base import Decision, Stop, decision
+from plangrad.rollout.planners.base import Choice, Stop, read_choice
 from plangrad.rollout.planners.served import Server, numeric_seed
-from plangrad.rollout.prompts.formats import SURROGATE, ActionFormat, Json
+from plangrad.rollout.prompts.formats import ActionFormat, Json
 from plangrad.rollout.prompts.memory import Memory, PromptFormat
+from plangrad.textfile import storable
 
 # vLLM would take these from the model's generation config, and sample another distribution.
 WHOLE_DISTRIBUTION = {"top_p": 1.0, "top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
@@ -64,7 +65,7 @@ class VllmPlanner:
             "return_token_ids": True,
         }
 
-    async def decide(self, memory: Memory, seed: str) -> Decision:
+    async def decide(self, memory: Memory, seed: str) -> Choice:
         prompt = self._prompt.encode(memory, self._chat)
         room = min(self._max_new_tokens, self._context - len(prompt))
         if room < 1:
@@ -72,17 +73,13 @@ class VllmPlanner:
         body = self._fields | {"prompt": prompt, "max_tokens": room, "seed": numeric_seed(seed)}
         return await self._server.post("completions", body, partial(self._read, prompt))
 
-    def _read(self, prompt: tuple[int, ...], reply: Json, usage: Usage) -> Decision:
+    def _read(self, prompt: tuple[int, ...], reply: Json, usage: Usage) -> Choice:
         choice = reply["choices"][0]
         cut_off = choice["finish_reason"] == "length"
         sample = self._sample(prompt, choice, cut_off) if choice.get("token_ids") else None
-        text = (
-            self._chat.decode(sample.token_ids)
-            if sample
-            else SURROGATE.sub("\ufffd", choice["text"])
-        )
-        parse, state = self._prompt.format.parse, digest(prompt)
-        return decision(parse, text, state=state, cut_off=cut_off, usage=usage, sample=sample)
+        text = self._chat.decode(sample.token_ids) if sample else storable(choice["text"])
+        form, state = self._prompt.format, digest(prompt)
+        return read_choice(form, text, state=state, cut_off=cut_off, usage=usage, sample=sample)
 
     def _sample(self, prompt: tuple[int, ...], choice: Json, cut_off: bool) -> Sample:
         tokens = choice["token_ids"]

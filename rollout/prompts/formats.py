@@ -16,13 +16,13 @@ from plangrad.rollout.prompts.actions import (
     parse_action,
     split_actions,
 )
+from plangrad.textfile import storable
 
 Json = dict[str, Any]
 
 OPENING_FENCE = re.compile(r"\s*(?:```(?:json)?\s*)?")
 NATIVE_CALL = re.compile(r'\{\s*"(?:name|arguments|parameters|type)"\s*:')
 NATIVE_OPENER = re.compile(r"(?:<\|?tool_calls?\|?>|\[TOOL_CALLS\]|```(?:json)?|[\s\[])*\Z")
-SURROGATE = re.compile(r"[\ud800-\udfff]")
 DECODER = json.JSONDecoder(strict=False)  # Models put real line breaks in strings.
 
 
@@ -105,7 +105,7 @@ class JsonFormat(_Format):
     def parse(self, text: str) -> list[Action]:
         value, _ = _leading_json(_unfenced(text))
         objects = value if isinstance(value, list) else [value]
-        if not objects or not all(isinstance(o, dict) and o.get("tool") for o in objects):
+        if not objects or not all(isinstance(o, dict) and _as_text(o.get("tool")) for o in objects):
             raise ParseError(f"reply with {self.EXAMPLE}")
         actions = self.one_turn([self._action(fields) for fields in objects])
         if actions[0].tool == ANSWER and not actions[0].input:
@@ -145,7 +145,7 @@ class NativeFormat(_Format):
         first = NATIVE_CALL.search(text)
         if not first and ("<tool_call>" in text or not text.strip()):
             raise ParseError("call a tool, or give the answer")
-        if not first:
+        if not first or self._only_quotes_json(text, first.start()):
             return [Action(tool=ANSWER, input=text.strip())]
         functions, rest = [], text
         while start := NATIVE_CALL.search(rest):
@@ -158,6 +158,14 @@ class NativeFormat(_Format):
 
     def early_finish(self, text: str) -> Finish | None:
         return None
+
+    def _only_quotes_json(self, text: str, start: int) -> bool:
+        """An answer can hold an object with a `name` or a `type` too."""
+        value, _ = _leading_json(text[start:])
+        if value is None or "<tool_call>" in text or "[TOOL_CALLS]" in text:
+            return False
+        is_offered = _as_text(value.get("name")).lower() in self.offers
+        return not (is_offered or "arguments" in value or "parameters" in value)
 
     def function(self, action: Action) -> Json:
         offer = self.offers.get(action.tool)
@@ -202,10 +210,10 @@ def _object_in(text: str) -> Json | None:
 
 
 def _dumps(value: Any) -> str:
-    return SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False))
+    return storable(json.dumps(value, ensure_ascii=False))
 
 
 def _as_text(value: Any) -> str:
     if isinstance(value, str):
-        return SURROGATE.sub("\ufffd", value).strip()
+        return storable(value).strip()
     return "" if value is None else _dumps(value)

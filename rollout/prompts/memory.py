@@ -32,6 +32,11 @@ class Memory:
     def role(self) -> str:
         return self.loop.role if self.loop else SOLVE
 
+    @property
+    def own_system(self) -> str | None:
+        """A log's system prompt takes the place of the main loop's, and of no other role's."""
+        return self.system if self.role == SOLVE else None
+
     def window(self, turns: int) -> tuple[str, list[Step]]:
         """The opening message and the latest turns. What a user said is never forgotten."""
         places = [place for place, step in enumerate(self.steps) if step.actor != USER]
@@ -70,7 +75,7 @@ class PromptFormat(Generic[F]):
     def system_of(self, memory: Memory) -> str:
         role = self.roles[memory.role]
         listed = (offer.line for offer in role.offers.values())
-        return memory.system or "\n".join([role.instructions, *listed, *self.format.rules()])
+        return memory.own_system or "\n".join([role.instructions, *listed, *self.format.rules()])
 
     def messages(self, memory: Memory) -> list[Message]:
         opening, steps = memory.window(self.memory_turns)

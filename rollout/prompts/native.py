@@ -22,7 +22,7 @@ QUESTION = {"role": "user", "content": "?"}
 
 class NativePrompt(PromptFormat[NativeFormat]):
     def system_of(self, memory: Memory) -> str:
-        return memory.system or self.roles[memory.role].instructions
+        return memory.own_system or self.roles[memory.role].instructions
 
     def request(self, memory: Memory) -> Json:
         return {"messages": self._conversation(memory, json.dumps), "tools": self._tools(memory)}

@@ -15,6 +15,7 @@ ROUTE = "route"
 RESERVED = (SOLVE, ROUTE, PLAN, ANSWER, ESCALATE, PLANNER, USER, CRITIC, GENERATOR)
 LOOK_UPS = ("search", "scrape", "weather")
 
+WITH_SEVERAL_CALLS = "Answer the question with tools."
 PLANNING = "Do not use a tool yet: plan how to answer the question with these."
 PLAN_SHAPE = "give the objective, then a line for each step, such as `1. tool: what for`"
 
@@ -26,6 +27,8 @@ class Role(NamedTuple):
 
 def roles(config: AgentConfig, tools: Mapping[str, Tool]) -> dict[str, Role]:
     """Those of every pattern, so that any episode's prompts can be built again."""
+    if config.max_calls > 1 and config.instructions == AgentConfig().instructions:
+        config = config.model_copy(update={"instructions": WITH_SEVERAL_CALLS})
     endings = {ANSWER: _offer(ANSWER, "give the final answer"), ESCALATE: _escalate()}
 
     def worker(instructions: str | None, names: Iterable[str]) -> Role:

@@ -50,6 +50,8 @@ def _pages(source: Selection) -> list[Document]:
     if path.is_dir():
         files = files_in(path, PAGE_SUFFIXES)
         records = files_in(path, RECORD_SUFFIXES)
+        if any("corpus" in record.stem.casefold() for record in records):
+            return []
         if files and records:
             logger.warning(
                 "%s: read as a folder of pages, without %s and other files of records (%d in all)",

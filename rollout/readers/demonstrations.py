@@ -1,5 +1,6 @@
 """Queries with the actions that solve them, for the warm start."""
 
+import json
 from itertools import chain
 
 from plangrad.config.sources import Source, selection
@@ -52,8 +53,8 @@ def _action(place: Place, fields: object) -> Action:
         raise place.error('an action is an object such as {"tool": "search", "input": "Peru"}')
     row = Row(place, ((str(key), value) for key, value in fields.items()))
     tool = row.required_text(TOOL)
-    return Action(
-        tool=tool.lower(),
-        input=row.text(INPUT) if tool.casefold() == ESCALATE else row.required_text(INPUT),
-        reasoning=row.text(REASONING),
-    )
+    if isinstance(arguments := row.value(INPUT), dict):  # A typed tool's.
+        text = json.dumps(arguments, ensure_ascii=False) if arguments else ""
+    else:
+        text = row.text(INPUT) if tool.casefold() == ESCALATE else row.required_text(INPUT)
+    return Action(tool=tool.lower(), input=text, reasoning=row.text(REASONING))

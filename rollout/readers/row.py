@@ -9,6 +9,7 @@ from pathlib import Path
 from textwrap import shorten
 
 from plangrad.errors import UserError
+from plangrad.textfile import storable
 
 MAX_RECORD_CHARACTERS = 10_000_000
 MAX_NESTING = 32
@@ -18,7 +19,6 @@ TOO_LONG = f"the record is past the limit of {MAX_RECORD_CHARACTERS:,} character
 Column = tuple[str, ...]
 """The names that a column goes by. Where a row has several of them, the earliest wins."""
 
-_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _YES = ("true", "yes", "y", "1", "1.0")
 _NO = ("false", "no", "n", "0", "0.0", "")
 
@@ -33,11 +33,6 @@ def column_name(header: str) -> str:
 def composed(text: str) -> str:
     """Split accents and no-break spaces look like the usual ones but tokenise differently."""
     return unicodedata.normalize("NFC", text).replace("\xa0", " ")
-
-
-def storable(text: str) -> str:
-    """JSON can spell half of a surrogate pair, which UTF-8 cannot hold."""
-    return text if text.isascii() else _LONE_SURROGATE.sub("\ufffd", text)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from plangrad.lm.model import load_model
 from plangrad.records import Action, Step, Task, Usage
 from plangrad.rollout.agent import play
 from plangrad.rollout.environment import Environment
-from plangrad.rollout.planners.base import Decision
+from plangrad.rollout.planners.base import Choice
 from plangrad.rollout.planners.controller import Controller, heuristic_score
 from plangrad.rollout.prompts.memory import Memory
 from plangrad.rollout.toolbox import build_executor
@@ -55,6 +55,6 @@ def test_the_best_action_by_value_plus_weighted_heuristics_is_taken(guesser):
 )
 def test_the_rules_score_an_action_before_it_runs(action, must_answer, score):
     action = action and Action(tool=action[0], input=action[1])
-    decision = Decision(Step(state="", text="", action=action), (action,), Usage())
+    decision = Choice(Step(state="", text="", action=action), (action,), Usage())
     memory = Memory("?", [call()], must_answer)
     assert heuristic_score(decision, memory, world().prompt.roles) == score

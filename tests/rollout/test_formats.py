@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from plangrad.errors import UserError
 from plangrad.lm.chat import Chat
-from plangrad.records import Action, Demonstration
+from plangrad.records import Action, Demonstration, Usage
+from plangrad.rollout.planners.base import read_choice
 from plangrad.rollout.prompts.actions import ParseError
 from tests import tiny
 from tests.agents import QUERY, TOOL_TEMPLATE, Search, act, converse, world
@@ -88,6 +89,8 @@ def test_sampling_stops_early_only_when_the_rest_could_not_matter(action_format,
         ("native", " Lima. ", [("answer", "Lima.")]),
         ("native", '<think>{"name": "search"}?</think>Lima', [("answer", "Lima")]),
         ("native", "", None),
+        ("native", 'It is {"name": "Ada"}', [("answer", 'It is {"name": "Ada"}')]),
+        ("json", '{"tool": " "}', None),
         ("line", "TOOL: a\nINPUT: b\nRESULT: c\nTOOL: d\nINPUT: e", [("a", "b")]),
     ],
     ids=lambda value: str(value)[:30],
@@ -172,3 +175,13 @@ def test_native_calls_under_published_templates(family):
     assert replies == [[action] for action in actions]
     assert "Found two." in chat.decode(samples[1].prompt_ids)
     assert words.decode(samples[0].token_ids[-1]) in ("<|im_end|>", "<|eot_id|>")
+
+
+def test_a_server_that_runs_on_past_a_whole_action_is_not_too_long():
+    def action(text):
+        return read_choice(
+            FORMATS["line", 1], text, state="", cut_off=True, usage=Usage()
+        ).step.action
+
+    assert action("TOOL: a\nINPUT: b\nRESULT: made up").input == "b"
+    assert action("TOOL: a\nINPUT: b b b") is None

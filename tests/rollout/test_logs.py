@@ -239,3 +239,10 @@ def test_no_order_of_lines_leaks_a_gold(lines):
         if isinstance(entry, Entry):
             shown = entry.episode.model_dump_json(exclude={"task": {"answers"}})
             assert "GOLD" not in shown and "CORRECT" not in shown
+
+
+def test_a_bare_verdict_and_other_words_for_the_gold_join_no_step(load):
+    trace = "Question: Colour?\nAction: Finish[blue]\nAnswer is INCORRECT\nGround truth: red\n"
+    (episode,), _ = load(trace, name="log.txt")
+    assert (episode.logged_outcome, episode.task.answers) == (0, ("red",))
+    assert [step.text for step in episode.steps] == ["TOOL: answer\nINPUT: blue"]

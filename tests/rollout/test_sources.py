@@ -302,3 +302,23 @@ def test_a_controller_with_no_critic_to_come_is_refused_before_training():
         check_inputs(config, plan(config))
     config = load_config(None, [*overrides, "train.algorithm=ppo"])
     assert check_inputs(config, plan(config)) == []
+
+
+def test_a_readme_beside_a_corpus_file_is_not_the_corpus(tmp_path):
+    save(tmp_path / "data" / "README.md", "# About\nWhere these pages came from.")
+    save(tmp_path / "data" / "corpus.jsonl", '{"title": "Peru", "text": "Lima."}')
+    assert [page.title for page in read_corpus(tmp_path / "data")] == ["Peru"]
+
+
+def test_a_demonstration_can_give_a_typed_tool_its_arguments(tmp_path):
+    row = '{"query": "q", "actions": [{"tool": "stock", "input": {"sku": "A"}}]}'
+    (found,) = read_demonstrations(save(tmp_path / "lessons.jsonl", row))
+    assert found.actions[0].input == '{"sku": "A"}'
+
+
+def test_a_missing_key_is_found_before_anything_runs():
+    config = load_config(
+        None, ["collect.teacher={url: 'http://localhost:1', model: m, key_variable: UNSET}"]
+    )
+    with pytest.raises(UserError, match="UNSET is set neither"):
+        check_inputs(config, plan(config))

@@ -108,6 +108,4 @@ def _as_written(function: Json) -> str:
     """The arguments come as JSON text, and stay as broken as the model left them."""
     arguments = function.get("arguments") or "{}"
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-    return SURROGATE.sub(
-        "\ufffd", f'{{"name": {json.dumps(function["name"])}, "arguments": {text}}}'
-    )
+    return storable(f'{{"name": {json.dumps(function["name"])}, "arguments": {text}}}')

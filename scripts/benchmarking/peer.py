@@ -26,6 +26,8 @@ os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
 
 ENGINES = ("generate", "continuous")
 CPU_TRIAL_TOKENS = 1200
+PAST_THE_BEST = 1.1
+"""Once a batch size is this much slower than the best so far, larger ones are not tried."""
 
 
 class Setup(NamedTuple):
@@ -151,13 +153,16 @@ def fastest_setup(config: Config, workload: Workload) -> Setup:
             except (RuntimeError, ValueError, MemoryError) as error:
                 print(f"  TRL's {engine} engine fails here: {first_line(error)}", file=sys.stderr)
     trial = _trial_part(workload)
-    for size in (
-        len(trial.episodes) >> halvings for halvings in range(len(trial.episodes).bit_length())
-    ):
+    size = 1
+    while size <= len(trial.episodes):
         try:
             sizes[size] = sum(measure(config, trial, Setup(None, size)).values())
         except RuntimeError as error:
             print(f"  TRL's batch size {size} fails here: {first_line(error)}", file=sys.stderr)
+            break
+        if sizes[size] > PAST_THE_BEST * min(sizes.values()):
+            break
+        size *= 2
     tried = ", ".join(f"{key}: {value:.1f} s" for key, value in [*engines.items(), *sizes.items()])
     print(f"  TRL's engines and batch sizes: {tried}", file=sys.stderr)
     return Setup(min(engines, key=engines.__getitem__), min(sizes, key=sizes.__getitem__))

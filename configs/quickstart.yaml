@@ -1,5 +1,5 @@
 # Learns on two CPU cores with no key. The values were tuned on the dev split: see docs/results.md.
-rounds: 10
+rounds: 8
 shard_tasks: 200
 model:
   dtype: fastest

@@ -15,7 +15,7 @@ from plangrad.train.imitation import imitate, masked_sequences
 
 
 def execute(context: Context, job: Job) -> Facts:
-    config, environment = context.config, context.environment
+    config, environment = context.config.for_warmstart(), context.environment
     path = config.warmstart.demonstrations
     assert path is not None
     chat, longest = load_chat(config.model.name), context_length(config.model.name)

@@ -1,8 +1,10 @@
+import ast
 import os
 import shutil
 import subprocess
 import sys
 import zipfile
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 from tests.launch import ROOT
@@ -36,3 +38,26 @@ def test_the_wheel_is_whole_and_runs_beside_a_users_own_train_py(tmp_path, recip
     environment = os.environ | {"PYTHONPATH": str(site)}
     subprocess.run([sys.executable, "-c", program], cwd=work, env=environment, check=True)
     assert (work / "runs/recipe/export/merged/config.json").is_file()
+
+
+def test_no_import_cycle_so_any_module_can_be_imported_first():
+    paths = {}
+    for folder in (*PACKAGED, "plangrad"):
+        for path in (ROOT / folder).rglob("*.py"):
+            parts = path.resolve().relative_to(ROOT).with_suffix("").parts
+            name = ".".join(part for part in parts if part not in ("plangrad", "__init__"))
+            paths[f"plangrad.{name}".rstrip(".")] = path
+
+    def with_packages(name):
+        return {name.rsplit(".", cuts)[0] for cuts in range(name.count(".") + 1)}
+
+    def loads(name):
+        found = set()
+        for node in ast.parse(paths[name].read_text(encoding="utf-8")).body:
+            if isinstance(node, ast.ImportFrom):
+                found.update(*(with_packages(f"{node.module}.{item.name}") for item in node.names))
+        return (found & paths.keys()) - with_packages(name)
+
+    graph = {name: loads(name) for name in paths}
+    assert "plangrad.rollout.readers" in graph["plangrad.pipelines.collect"]
+    TopologicalSorter(graph).prepare()  # Raises, and names the cycle.

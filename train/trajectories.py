@@ -4,6 +4,8 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
+from statistics import fmean
 from typing import NamedTuple
 
 from plangrad.records import Episode, Record, Sample, Score
@@ -34,6 +36,23 @@ class Trajectory(Record):
     def final_reward(self) -> float:
         """The part of the return that belongs to no step: the outcome, and any escalation."""
         return self.total - sum(step.reward for step in self.steps)
+
+
+def without_dead_ends(group: Sequence[Trajectory]) -> tuple[Trajectory, ...]:
+    """Each episode, as far as the step at which it left the paths of the better ones.
+
+    Beyond that step every way on did badly, so a good action there would only share the blame.
+    Returns are unchanged: the costs of the steps that go become part of `final_reward`.
+    """
+    mean = fmean(trajectory.total for trajectory in group)
+    promising = {step.state for item in group if item.total > mean for step in item.steps}
+
+    def shortened(trajectory: Trajectory) -> Trajectory:
+        first, *later = trajectory.steps
+        kept = takewhile(lambda step: step.state in promising, later)
+        return trajectory.model_copy(update={"steps": (first, *kept)})
+
+    return tuple(map(shortened, group))
 
 
 class Update(Record):

@@ -5,7 +5,7 @@ two models in memory.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -20,7 +20,7 @@ from plangrad.files import atomic
 from plangrad.lm.model import LanguageModel
 from plangrad.lm.values import frozen_pass
 from plangrad.train.algorithms import Algorithm
-from plangrad.train.trajectories import TrainingData, Update
+from plangrad.train.trajectories import TrainingData, Trajectory, Update, without_dead_ends
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,9 @@ def write_updates(
 ) -> tuple[UpdateFiles, Counter[str]]:
     """Cut the groups that can teach something into updates, and count what was left out."""
     counts: Counter[str] = Counter()
-    groups = filter(algorithm.teaches, data.groups(counts))
+    groups: Iterator[tuple[Trajectory, ...]] = filter(algorithm.teaches, data.groups(counts))
+    if algorithm.config.skip_dead_ends:
+        groups = map(without_dead_ends, groups)
     files = UpdateFiles(folder, 0)
     used = 0
     while batch := tuple(islice(groups, algorithm.config.batch_size)):

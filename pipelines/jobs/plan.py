@@ -130,7 +130,8 @@ class _Planner:
         return self.jobs[-1]
 
     def _warmstart(self) -> Job:
-        settings = settings_of(self.config, "seed", "model", "tools", "agent", "warmstart")
+        config = self.config.for_warmstart()
+        settings = settings_of(config, "seed", "model", "tools", "agent", "warmstart")
         return self._add("warmstart", "warmstart", settings, [], policy=self.start)
 
     def _rounds(self, warmstart: Job | None) -> list[Job]:

@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
-
 from plangrad.config import agent, model, results, score, tools, train
 from plangrad.config.agent import AgentConfig, CollectConfig, ControllerConfig
-from plangrad.config.base import SHIPPED, Count, Role, Section, UserPath
+from plangrad.config.base import SHIPPED, Count, Role, Section, Seed, UserPath
 from plangrad.config.model import ModelConfig
 from plangrad.config.results import EvalConfig, ExportConfig, TrackConfig
 from plangrad.config.score import ScoreConfig
@@ -41,7 +39,7 @@ CONDITIONS = [
 class Config(Section):
     out: Annotated[UserPath, Role.TEXT] = Path("runs/default")
     """The run folder. The default is `runs/` and the config's name."""
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    seed: Seed = 0
     """Seeds the adapter, the sampling and the order of the data."""
     rounds: Count = 1
     """1 is strictly offline; each further round collects again with the newest adapter."""
@@ -66,3 +64,10 @@ class Config(Section):
     def candidates(self) -> int:
         """How many checkpoints compete to be the final one."""
         return self.eval.candidates if self.tasks.dev else 1
+
+    def for_warmstart(self) -> "Config":
+        """With `warmstart.seed`, if that is set, moved to `seed`."""
+        if self.warmstart.seed is None:
+            return self
+        unseeded = self.warmstart.model_copy(update={"seed": None})
+        return self.model_copy(update={"seed": self.warmstart.seed, "warmstart": unseeded})

@@ -42,6 +42,7 @@ def _refuse_bool(value: Any) -> Any:
 UserPath = Annotated[Path, AfterValidator(_locate)]
 """A path from the working folder, or `almanac:NAME` for a file of the built-in task pack."""
 Count = Annotated[int, Field(ge=1), BeforeValidator(_refuse_bool)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_refuse_bool)]
 Weight = Annotated[float, Field(ge=0), BeforeValidator(_refuse_bool)]
 Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_refuse_bool)]

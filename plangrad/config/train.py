@@ -12,6 +12,7 @@ from plangrad.config.base import (
     Positive,
     Role,
     Section,
+    Seed,
     UserPath,
     Weight,
     keys,
@@ -31,6 +32,8 @@ class WarmstartConfig(Section):
     """Peak learning rate: reached after a tenth of the updates, and falling linearly to zero."""
     batch_size: Count = 1
     """Demonstrations for each update, in each process."""
+    seed: Seed | None = None
+    """Fix this so that runs with different seeds share one warm start; null is the run's seed."""
 
 
 Algorithm = Literal["grpo", "ppo", "rft", "dpo"]
@@ -87,6 +90,8 @@ class TrainConfig(Section):
     """Divide advantages by the group's standard deviation, or by 0.25 if that is more."""
     step_credit: Weight = 0.0
     """Weight of the comparison between steps taken from the same state."""
+    skip_dead_ends: bool = False
+    """Leave out steps from states that no better-than-average episode passed through."""
     critic: bool = True
     """False takes advantages from reward-to-go, with no value head."""
     gamma: Fraction = 0.99
@@ -109,13 +114,15 @@ CONDITIONS = (
     _only_for("grpo ppo", "decay clip clip_high taper kl reference average advantage loss"),
     _only_for("grpo ppo", "max_importance min_ess target_kl max_kl"),
     _only_for("grpo dpo", "min_spread"),
-    _only_for("grpo", "divide_by_spread step_credit"),
+    _only_for("grpo", "divide_by_spread step_credit skip_dead_ends"),
     _only_for("ppo", "critic gamma gae_lambda value_weight value_clip"),
     _only_for("dpo", "dpo_beta"),
     Condition("train.critic", bool, keys("train", "gae_lambda value_weight value_clip")),
     Condition("train.advantage", unset, keys("train", "divide_by_spread step_credit gae_lambda")),
     Condition("rounds", lambda v: v != 1, ("train.replay_rounds",)),
     Condition(
-        "warmstart.demonstrations", bool, keys("warmstart", "limit epochs learning_rate batch_size")
+        "warmstart.demonstrations",
+        bool,
+        keys("warmstart", "limit epochs learning_rate batch_size seed"),
     ),
 )

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import sys
+from functools import cache
 from typing import Any
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
@@ -37,5 +38,12 @@ def keep_freed_memory() -> None:
 def release_freed_memory() -> None:
     """Between models: what one has freed seldom has the shapes that the next one needs."""
     gc.collect()
+    _stop_tracing_libraries()
     if hasattr(LIBC, "malloc_trim"):
         LIBC.malloc_trim(0)
+
+
+@cache
+def _stop_tracing_libraries() -> None:
+    """Before the first model: every collection would spend half a second on their objects."""
+    gc.freeze()

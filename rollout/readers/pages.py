@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from plangrad.files import file_digest
 from plangrad.records import Document
-from plangrad.rollout.readers.cache import cached
+from plangrad.rollout.corpus_cache import cached
 from plangrad.rollout.readers.row import composed
 from plangrad.rollout.tools.text import passages
 from plangrad.textfile import read_text

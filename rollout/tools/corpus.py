@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from plangrad.errors import UserError
 from plangrad.files import file_digest, write_json
 from plangrad.records import Document
-from plangrad.rollout.readers.cache import cached
+from plangrad.rollout.corpus_cache import cached
 from plangrad.rollout.tools.text import passages, terms
 
 PAGE_WEIGHT = 1.0

@@ -84,6 +84,7 @@ def test_activation_checkpointing_trains_every_b_matrix_and_changes_no_result(tr
         ("dpo", "train.dpo_beta=2"),
         ("grpo", "warmstart.limit=1"),
         ("grpo", "warmstart.batch_size=3"),
+        ("grpo", "warmstart.seed=1"),
         ("grpo", "seed=1"),
     ],
 )

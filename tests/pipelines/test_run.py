@@ -82,11 +82,17 @@ def test_stages_one_by_one_give_the_same_planner(cli, tmp_path, finished_run):
 def test_training_from_another_runs_episodes_calls_no_tool_and_no_judge(
     cli, tmp_path, finished_run, monkeypatch
 ):
-    monkeypatch.delattr("plangrad.pipelines.jobs.context.build_executor")
+    monkeypatch.delattr("plangrad.rollout.toolbox.build_executor")
     monkeypatch.delattr("plangrad.pipelines.jobs.context.configured_judge")
     # With no setting changed, the result would be copied and not trained.
     assert "updates" in cli("train", f"train.episodes=[{finished_run}]", "train.max_kl=9")
     assert distance(tmp_path / "run/round-1/train", finished_run / "round-1/train") == 0
+
+
+def test_runs_with_different_seeds_can_share_a_warm_start(cli, finished_run):
+    shared = f"reuse=[{finished_run}]", "seed=7"
+    assert "warmstart: copied" in cli("warmstart", *shared, "warmstart.seed=0")
+    assert "copied" not in cli("collect", *shared, "warmstart.seed=0")
 
 
 def test_reuse_copies_what_has_the_same_settings(cli, finished_run):

@@ -107,7 +107,7 @@ def test_a_custom_reward_runs_again_when_edited_and_not_when_weighed(score, tmp_
 
     write("len(episode.steps)")
     assert "the cheat `pad with steps` pays" in score(custom)
-    sys.modules["my_reward"].steps = lambda episode: 1 / 0
+    sys.modules["my_reward"].steps.__code__ = (lambda episode: 1 / 0).__code__
     score(custom, "score.custom_weight=2")
     assert scores(tmp_path / "run")[0].custom == 4
     write("-1")

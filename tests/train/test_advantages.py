@@ -5,7 +5,7 @@ import pytest
 from plangrad.config import TrainConfig
 from plangrad.train import advantages, drift
 from plangrad.train.algorithms import choose_algorithm
-from plangrad.train.trajectories import Update
+from plangrad.train.trajectories import Update, without_dead_ends
 from tests.episodes import trajectory
 
 
@@ -43,6 +43,15 @@ def test_step_credit_compares_steps_from_one_state():
     assert grpo(*group, step_credit=0.5) == close(
         [[1, 11 / 12], [-1 / 2, -7 / 12], [-1 / 2, -1 / 3]]
     )
+
+
+def test_a_losing_episode_is_blamed_only_as_far_as_its_wrong_turn():
+    costly = trajectory(-0.3, "abde", rewards=[0, -0.1, -0.1, -0.1])
+    group = trajectory(1, "abc"), costly, trajectory(0, "af"), trajectory(0, "gh")
+    kept = without_dead_ends(group)
+    assert ["".join(step.state for step in item.steps) for item in kept] == ["abc", "ab", "a", "g"]
+    whole = grpo(*group, step_credit=1)
+    assert grpo(*kept, step_credit=1) == close([whole[0], whole[1][:2], whole[2][:1], whole[3][:1]])
 
 
 def test_gae():

@@ -1,12 +1,17 @@
 from collections import Counter
+from types import SimpleNamespace
+
+import pytest
 
 from plangrad.config import TrainConfig
 from plangrad.lm.chat import Chat
 from plangrad.records import Episode, Score, StepScore
 from plangrad.store import ScoredShard, write_shard
 from plangrad.train.advantages import group_relative
+from plangrad.train.algorithms import choose_algorithm
 from plangrad.train.imitation import best_episodes, preferences
 from plangrad.train.trajectories import Collection, Decision, TrainingData, Trajectory
+from plangrad.train.updates import write_updates
 from tests import tiny
 from tests.episodes import episode, trajectory
 
@@ -55,6 +60,13 @@ def test_stored_logprobs_stand_in_only_for_the_policy_that_made_them(tmp_path):
     sample = tiny.sample([5], [6], logprobs=[-0.5])
     (item,), _ = read_back(tmp_path, [sample], [1], start_policy="new", reference_policy="old")
     assert (item.steps[0].start_logprobs, item.steps[0].reference_logprobs) == (None, (-0.5,))
+
+
+@pytest.mark.parametrize(("skip", "states"), [(False, "abacd"), (True, "aba")])
+def test_dead_ends_reach_an_update_unless_they_are_skipped(tmp_path, skip, states):
+    data = SimpleNamespace(groups=lambda counts: [(trajectory(1, "ab"), trajectory(0, "acd"))])
+    files, _ = write_updates(data, choose_algorithm(TrainConfig(skip_dead_ends=skip)), tmp_path)
+    assert "".join(step.state for step in files.read(0).decisions) == states
 
 
 def test_rft_takes_the_best_episode_of_solved_tasks_only():

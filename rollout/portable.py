@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from plangrad.checkpoints import Checkpoint, find_adapter
 from plangrad.config import CollectConfig, Config, ToolsConfig
-from plangrad.config.base import Role
+from plangrad.config.base import Trait
 from plangrad.config.loader import config_from, keys_with
 from plangrad.errors import UserError
 from plangrad.files import atomic, write_json
@@ -33,7 +33,7 @@ def write_agent(config: Config, system: str, stop_ids: Sequence[int], folder: Pa
     """Files that the agent needs are copied into `folder`, and listed under `files`."""
     settings = config.model_dump(mode="json", include=set(SECTIONS))
     # Caches, servers and a job's caps belong to the machine that trained it.
-    for section, _, name in (key.partition(".") for key in keys_with(Role.TUNING)):
+    for section, _, name in (key.partition(".") for key in keys_with(Trait.TUNING)):
         settings.get(section, {}).pop(name, None)
     if not has_prices(config.model_copy(update={"collect": CollectConfig()})):
         del settings["agent"]["episode_dollars"]  # It was for a teacher.
@@ -104,7 +104,7 @@ def _copy_models(config: Config, folder: Path) -> dict[str, str]:
     files = {}
     for name, source in config.agent:
         key = f"agent.{name}"
-        if key in keys_with(Role.MODEL) and isinstance(source, str) and Path(source).is_dir():
+        if key in keys_with(Trait.MODEL) and isinstance(source, str) and Path(source).is_dir():
             if source not in places:
                 places[source] = f"models/{name}"
                 shutil.copytree(source, folder / places[source], dirs_exist_ok=True)

@@ -12,7 +12,7 @@ from typing import Any
 
 from plangrad.checkpoints import Checkpoint, find_adapter, find_checkpoint, model_identity
 from plangrad.config import Config
-from plangrad.config.base import Role
+from plangrad.config.base import Trait
 from plangrad.config.loader import FIELDS, keys_with
 from plangrad.errors import UserError
 from plangrad.files import digest, in_order
@@ -49,18 +49,18 @@ def settings_of(config: Config, *prefixes: str) -> dict[str, Any]:
     values = config.model_dump(mode="json")
     defaults = Config()
     settings: dict[str, Any] = {}
-    for key in FIELDS.keys() - {*keys_with(Role.TUNING), *keys_with(Role.INPUT)}:
+    for key in FIELDS.keys() - {*keys_with(Trait.TUNING), *keys_with(Trait.INPUT)}:
         section, _, name = key.rpartition(".")
         value = attrgetter(key)(config)
         if key not in prefixes and section not in prefixes:
             continue
-        if value and key in keys_with(Role.SOURCE):
+        if value and key in keys_with(Trait.SOURCE):
             settings[key] = source_identity(value)
-        elif value and key in keys_with(Role.MODEL):
+        elif value and key in keys_with(Trait.MODEL):
             settings[key] = model_identity(value) if isinstance(value, str) else str(value)
         elif value != attrgetter(key)(defaults):
             settings[key] = values[section][name] if section else values[name]
-        if value and key in keys_with(Role.CODE):
+        if value and key in keys_with(Trait.CODE):
             paths = [value] if isinstance(value, str) else value
             settings[f"{key}.source"] = [
                 code_identity(import_function(path, key)) for path in paths

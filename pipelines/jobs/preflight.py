@@ -6,7 +6,7 @@ from textwrap import shorten
 
 from plangrad.checkpoints import find_checkpoint, model_identity
 from plangrad.config import Config, ScoreConfig, ToolsConfig
-from plangrad.config.base import Role
+from plangrad.config.base import Trait
 from plangrad.config.endpoint import Endpoint
 from plangrad.config.loader import keys_with
 from plangrad.config.sources import Source
@@ -51,7 +51,7 @@ def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
             "the controller needs PPO's critic: set train.algorithm=ppo, or "
             "controller.value_weight=0"
         )
-    for key in keys_with(Role.CODE):
+    for key in keys_with(Trait.CODE):
         paths = attrgetter(key)(config) or ()
         for path in [paths] if isinstance(paths, str) else paths:
             import_function(path, key)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from plangrad.config import agent, model, results, score, tools, train
 from plangrad.config.agent import AgentConfig, CollectConfig, ControllerConfig
-from plangrad.config.base import SHIPPED, Count, Role, Section, Seed, UserPath
+from plangrad.config.base import SHIPPED, Count, Section, Seed, Trait, UserPath
 from plangrad.config.model import ModelConfig
 from plangrad.config.results import EvalConfig, ExportConfig, TrackConfig
 from plangrad.config.score import ScoreConfig
@@ -37,7 +37,7 @@ CONDITIONS = [
 
 
 class Config(Section):
-    out: Annotated[UserPath, Role.TEXT] = Path("runs/default")
+    out: Annotated[UserPath, Trait.TEXT] = Path("runs/default")
     """The run folder. The default is `runs/` and the config's name."""
     seed: Seed = 0
     """Seeds the adapter, the sampling and the order of the data."""

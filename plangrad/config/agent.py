@@ -9,8 +9,8 @@ from plangrad.config.base import (
     Count,
     Fraction,
     Positive,
-    Role,
     Section,
+    Trait,
     Weight,
     keys,
     unset,
@@ -51,7 +51,7 @@ Served = Annotated[ModelSource, AfterValidator(_an_endpoint)]
 class AgentConfig(Section):
     pattern: PatternName = "react"
     """How the agent is put together. `reflect` wraps `react`, or the pattern after the `+`."""
-    instructions: Annotated[str, Role.TEXT] = "Answer the question with tools, one a turn."
+    instructions: Annotated[str, Trait.TEXT] = "Answer the question with tools, one a turn."
     """The start of the system prompt. The tool list and the reply format follow it."""
     action_format: Literal["line", "json", "native"] = "line"
     """How the planner writes an action. `native` is the model's own way to call tools."""
@@ -67,11 +67,11 @@ class AgentConfig(Section):
     """Further tries, in one loop, after arguments that do not fit a tool's schema."""
     max_new_tokens: Count = 128
     """Limit on one reply of any model in the loop."""
-    answer_template: Annotated[str, Field(pattern=r"\{answer\}"), Role.TEXT] = "{answer}"
+    answer_template: Annotated[str, Field(pattern=r"\{answer\}"), Trait.TEXT] = "{answer}"
     """The template generator's text. It is what gets graded, so keep it to one short sentence."""
-    generator_model: Annotated[ModelSource | None, Role.MODEL] = None
+    generator_model: Annotated[ModelSource | None, Trait.MODEL] = None
     """A frozen causal LM that writes the answer, in place of the template, and summarises notes."""
-    verifier_model: Annotated[ModelSource | None, Role.MODEL] = None
+    verifier_model: Annotated[ModelSource | None, Trait.MODEL] = None
     """A frozen judge that says, after the rules, whether a turn helped and whether to go on."""
     step_turns: Count = 3
     """Turns for one step of a plan."""
@@ -81,17 +81,17 @@ class AgentConfig(Section):
     """Earlier results that are handed from one loop to the next are summarised beyond this."""
     revisions: Count = 2
     """The most times that `reflect` sends a draft back."""
-    critic_model: Annotated[ModelSource | None, Role.MODEL] = None
+    critic_model: Annotated[ModelSource | None, Trait.MODEL] = None
     """The frozen causal LM that checks a draft; null is the planner's own model."""
     specialists: dict[SpecialistName, Specialist] = Field(default={})
     """By name, each with `tools`; empty is a `researcher` that looks things up and an `analyst`."""
-    specialist_model: Annotated[ModelSource | None, Role.MODEL] = None
+    specialist_model: Annotated[ModelSource | None, Trait.MODEL] = None
     """A frozen causal LM that plays the specialists; with null the planner does, and learns to."""
-    server: Annotated[Served | None, Role.MODEL, Role.TUNING] = None
+    server: Annotated[Served | None, Trait.MODEL, Trait.TUNING] = None
     """A vLLM server of `model.name`, which samples the planner in place of this process."""
-    server_logprobs: Annotated[Literal["raw", "processed"], Role.TUNING] = "raw"
+    server_logprobs: Annotated[Literal["raw", "processed"], Trait.TUNING] = "raw"
     """`processed` if the server runs with `--logprobs-mode processed_logprobs`."""
-    concurrency: Annotated[Count, Role.TUNING] = 256
+    concurrency: Annotated[Count, Trait.TUNING] = 256
     """Episodes in flight at once, in each process."""
     episode_turns: Count | None = None
     """Cap on an episode's steps, over all its loops."""
@@ -101,13 +101,13 @@ class AgentConfig(Section):
     """Cap on the time from an episode's start."""
     episode_dollars: Positive | None = None
     """Cap on what an episode spends at endpoints with prices."""
-    job_turns: Annotated[Count | None, Role.TUNING] = None
+    job_turns: Annotated[Count | None, Trait.TUNING] = None
     """No episode starts once a collection or an evaluation has this many steps."""
-    job_tokens: Annotated[Count | None, Role.TUNING] = None
+    job_tokens: Annotated[Count | None, Trait.TUNING] = None
     """The same, for tokens."""
-    job_seconds: Annotated[Positive | None, Role.TUNING] = None
+    job_seconds: Annotated[Positive | None, Trait.TUNING] = None
     """The same, for the time since this command took the job up."""
-    job_dollars: Annotated[Positive | None, Role.TUNING] = None
+    job_dollars: Annotated[Positive | None, Trait.TUNING] = None
     """The same, for dollars."""
 
 
@@ -118,9 +118,9 @@ class CollectConfig(Section):
     """Episodes for each task."""
     temperature: Positive = 1.0
     """Sampling temperature."""
-    revisit: Annotated[Fraction, Role.INPUT] = 0.0
+    revisit: Annotated[Fraction, Trait.INPUT] = 0.0
     """Share of a later round given to tasks whose rewards still varied in the round before."""
-    teacher: Annotated[ModelSource | None, Role.MODEL] = None
+    teacher: Annotated[ModelSource | None, Trait.MODEL] = None
     """Another model that plays the planner while collecting. Evaluation and export never use it."""
 
 

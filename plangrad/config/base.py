@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 SHIPPED = Path(str(files("plangrad.configs")))
 
 
-class Role(Enum):
+class Trait(Enum):
     """Marks a key, in `Annotated`, whose plain value is not what an output depends on."""
 
     TUNING = auto()

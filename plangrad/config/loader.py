@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from plangrad.config import CONDITIONS, SHIPPED, Config
-from plangrad.config.base import Role
+from plangrad.config.base import Trait
 from plangrad.config.endpoint import ModelSource
 from plangrad.config.sources import with_local_copy
 from plangrad.errors import UserError, first_line
@@ -44,8 +44,8 @@ FIELDS = dict(leaves())
 SECTIONS = {key.partition(".")[0] for key in FIELDS if "." in key}
 
 
-def keys_with(role: Role) -> list[str]:
-    return [key for key, field in FIELDS.items() if role in field.metadata]
+def keys_with(trait: Trait) -> list[str]:
+    return [key for key, field in FIELDS.items() if trait in field.metadata]
 
 
 def recipes() -> list[str]:
@@ -85,11 +85,11 @@ def _fold_parts(layer: Layer, earlier: Layer) -> Layer:
     folded: Layer = {}
     for dotted, (value, origin) in layer.items():
         key, parts = ".".join(dotted.split(".")[:2]), dotted.split(".")[2:]
-        if not parts or key not in (*keys_with(Role.MODEL), *keys_with(Role.SOURCE)):
+        if not parts or key not in (*keys_with(Trait.MODEL), *keys_with(Trait.SOURCE)):
             folded[dotted] = Setting(value, origin)
             continue
         whole = (earlier | folded).get(key, Setting(FIELDS[key].default, origin)).value
-        if isinstance(whole, str | Path) and key in keys_with(Role.SOURCE) and parts != ["hub"]:
+        if isinstance(whole, str | Path) and key in keys_with(Trait.SOURCE) and parts != ["hub"]:
             whole = {"path": whole}
         folded[key] = Setting(_with_part(whole, parts, value), origin)
     return folded
@@ -140,7 +140,7 @@ def _override_layer(overrides: Sequence[str]) -> Layer:
         key, equals, text = override.partition("=")
         if not equals:
             raise UserError(f"command line: {override!r} is not of the form key=value")
-        value = text if key in keys_with(Role.TEXT) else _parse(text, f"command line: {key}")
+        value = text if key in keys_with(Trait.TEXT) else _parse(text, f"command line: {key}")
         layer |= _flatten({key: value}, "command line")
     return layer
 
@@ -185,7 +185,7 @@ def _validate(settings: Layer) -> Config:
     for key, (value, _) in settings.items():
         if isinstance(value, str) and isinstance(FIELDS[key].default, tuple):
             value = [value]
-        if key in keys_with(Role.MODEL) and isinstance(value, str | dict):
+        if key in keys_with(Trait.MODEL) and isinstance(value, str | dict):
             _check_model(key, settings[key])
         section, _, name = key.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[name] = value

@@ -5,16 +5,16 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from plangrad.config.base import Condition, Count, Positive, Role, Section
+from plangrad.config.base import Condition, Count, Positive, Section, Trait
 from plangrad.config.sources import Source
 
 HubName = Annotated[str, Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")]
 
 
 class EvalConfig(Section):
-    suite: Annotated[Source | None, Role.SOURCE] = Path("almanac:suite")
+    suite: Annotated[Source | None, Trait.SOURCE] = Path("almanac:suite")
     """The fixed queries to report on."""
-    heldout: Annotated[Source | None, Role.SOURCE] = Path("almanac:heldout")
+    heldout: Annotated[Source | None, Trait.SOURCE] = Path("almanac:heldout")
     """A larger set, for narrower intervals."""
     limit: Count | None = None
     """Use only the first so many tasks of each set."""
@@ -33,14 +33,14 @@ class ExportConfig(Section):
     """Export this adapter, export or run, in place of the run's final checkpoint."""
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"
     """Of the merged model. The export fails if rounding would drown the adapter's effect."""
-    push: Annotated[HubName | None, Role.TUNING] = None
+    push: Annotated[HubName | None, Trait.TUNING] = None
     """Upload the merged model to this Hub repository, and the adapter to `NAME-adapter`."""
 
 
 class TrackConfig(Section):
     wandb: bool = True
     """Log to W&B as well as to `metrics.jsonl`."""
-    project: Annotated[str, Role.TEXT] = "plangrad"
+    project: Annotated[str, Trait.TEXT] = "plangrad"
     """The W&B project."""
 
 

@@ -10,8 +10,8 @@ from plangrad.config.base import (
     Fraction,
     ImportPath,
     Positive,
-    Role,
     Section,
+    Trait,
     Weight,
     keys,
 )
@@ -31,7 +31,7 @@ def _fields(required: str, *optional: str) -> AfterValidator:
 
 
 class ScoreConfig(Section):
-    judge: Annotated[ModelSource | None, Role.MODEL] = "google/flan-t5-base"
+    judge: Annotated[ModelSource | None, Trait.MODEL] = "google/flan-t5-base"
     """A frozen causal or encoder-decoder model, or an endpoint; null leaves steps unscored."""
     outcome: Weight = 1.0
     """Reward for a right answer, or for escalating an unanswerable task."""
@@ -43,7 +43,7 @@ class ScoreConfig(Section):
     """The most that turns can cost which follow the judge's verdict that there was enough."""
     escalation: Weight = 0.3
     """The cost of escalating a task that has an answer."""
-    custom: Annotated[ImportPath | None, Role.CODE] = None
+    custom: Annotated[ImportPath | None, Trait.CODE] = None
     """Your own reward function, as `module:function`. Its value is added to the return."""
     custom_weight: Positive = 1.0
     """What that value is multiplied by."""
@@ -51,23 +51,23 @@ class ScoreConfig(Section):
     """The judge grades answers to tasks with no gold, and can review those the rules reject."""
     answer_threshold: Fraction = 0.15
     """The probability from which it overrules the rules. The default suits the default judge."""
-    step_rubric: Annotated[str, _fields("result", "query", "call"), Role.TEXT] = (
+    step_rubric: Annotated[str, _fields("result", "query", "call"), Trait.TEXT] = (
         "Question: {query}\nTool call: {call}\nResult: {result}\n"
         "Does the result help to answer the question? Answer yes or no."
     )
     """The judge's question about a step. Yes means that it was useful."""
-    stop_rubric: Annotated[str, _fields("results", "query"), Role.TEXT] = (
+    stop_rubric: Annotated[str, _fields("results", "query"), Trait.TEXT] = (
         "Question: {query}\nFound so far: {results}\n"
         "Is this enough to answer the question? Answer yes or no."
     )
     """Its question after a step. Yes means that there is no need to go on."""
-    answer_rubric: Annotated[str, _fields("answer", "query", "gold"), Role.TEXT] = (
+    answer_rubric: Annotated[str, _fields("answer", "query", "gold"), Trait.TEXT] = (
         'Premise: The answer to the question "{query}" is {gold}.\n'
         'Hypothesis: The answer to the question "{query}" is {answer}.\n'
         "Does the premise entail the hypothesis? Answer yes or no."
     )
     """Its question about an answer that the rules reject. Yes means that it is right."""
-    no_gold_rubric: Annotated[str, _fields("answer", "query", "results"), Role.TEXT] = (
+    no_gold_rubric: Annotated[str, _fields("answer", "query", "results"), Trait.TEXT] = (
         "Question: {query}\nEvidence: {results}\nProposed answer: {answer}\n"
         "Is the proposed answer correct? Answer yes or no."
     )

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from plangrad.config.base import Role, Section, UserPath
+from plangrad.config.base import Section, Trait, UserPath
 from plangrad.config.sources import Source
 
 
 class TasksConfig(Section):
-    train: Annotated[Source, Role.SOURCE] = Path("almanac:train")
+    train: Annotated[Source, Trait.SOURCE] = Path("almanac:train")
     """The tasks to collect episodes on."""
-    dev: Annotated[Source | None, Role.SOURCE] = None
+    dev: Annotated[Source | None, Trait.SOURCE] = None
     """The tasks on which the final checkpoint is picked; null takes the last checkpoint."""
-    folder: Annotated[UserPath | None, Role.INPUT] = None
+    folder: Annotated[UserPath | None, Trait.INPUT] = None
     """A local copy of the Hub data set that the config names, to be read in its place."""

@@ -14,8 +14,8 @@ from plangrad.config.base import (
     Count,
     ImportPath,
     Positive,
-    Role,
     Section,
+    Trait,
     UserPath,
     keys,
 )
@@ -50,9 +50,9 @@ BaseUrl = Annotated[str, AfterValidator(_base_url)]
 class ToolsConfig(Section):
     enabled: tuple[ToolName, ...] = ("search", "scrape", "calculator", "python")
     """The built-in tools that the planner is offered."""
-    functions: Annotated[tuple[ImportPath, ...], Role.CODE] = ()
+    functions: Annotated[tuple[ImportPath, ...], Trait.CODE] = ()
     """Your own tools: typed Python functions, each as `module:function`."""
-    corpus: Annotated[Source, Role.SOURCE] = Path("almanac:corpus")
+    corpus: Annotated[Source, Trait.SOURCE] = Path("almanac:corpus")
     """The documents behind `search` and `scrape`."""
     search_from: Annotated[tuple[SearchBackEnd, ...], Field(min_length=1)] = ("corpus",)
     """Where `search` looks. The next is tried when one fails or finds nothing."""
@@ -70,15 +70,15 @@ class ToolsConfig(Section):
     """Where `weather` finds a place."""
     forecast_url: BaseUrl = "https://api.open-meteo.com"
     """Where `weather` gets the conditions there."""
-    files: Annotated[UserPath | None, Role.TUNING] = None
+    files: Annotated[UserPath | None, Trait.TUNING] = None
     """Where `write_file` makes each episode's folder; null is `files/` in the run folder."""
     timeout_s: Positive = 5.0
     """Time limit of one call; for a live tool, of each attempt at a request."""
-    retries: Annotated[int, Field(ge=0, le=20), Role.TUNING] = 4
+    retries: Annotated[int, Field(ge=0, le=20), Trait.TUNING] = 4
     """Further attempts after an outage."""
-    cache: Annotated[UserPath | None, Role.TUNING] = None
+    cache: Annotated[UserPath | None, Trait.TUNING] = None
     """A folder, which runs can share, for the results of live tools and your functions."""
-    replay_only: Annotated[bool, Role.TUNING] = False
+    replay_only: Annotated[bool, Trait.TUNING] = False
     """Answer from the cache alone. A call that it does not hold is an outage."""
     max_output_chars: Annotated[int, Field(ge=20)] = 1000
     """A longer result is cut."""

@@ -10,9 +10,9 @@ from plangrad.config.base import (
     Fraction,
     ImportPath,
     Positive,
-    Role,
     Section,
     Seed,
+    Trait,
     UserPath,
     Weight,
     keys,
@@ -22,7 +22,7 @@ from plangrad.config.sources import Source
 
 
 class WarmstartConfig(Section):
-    demonstrations: Annotated[Source | None, Role.SOURCE] = None
+    demonstrations: Annotated[Source | None, Trait.SOURCE] = None
     """Queries with their actions, which the real tools replay; null skips the warm start."""
     limit: Count | None = None
     """Use only the first so many demonstrations."""
@@ -42,7 +42,7 @@ Algorithm = Literal["grpo", "ppo", "rft", "dpo"]
 class TrainConfig(Section):
     algorithm: Algorithm = "grpo"
     """`rft` and `dpo` are baselines that run through TRL."""
-    episodes: Annotated[tuple[UserPath, ...], Role.INPUT] = ()
+    episodes: Annotated[tuple[UserPath, ...], Trait.INPUT] = ()
     """Other runs, or their episode folders, to train on in place of a first collection."""
     replay_rounds: Annotated[int, Field(ge=0)] = 0
     """Also train on the collections of this many earlier rounds."""
@@ -58,7 +58,7 @@ class TrainConfig(Section):
     """Gradients are clipped to this norm."""
     max_step_tokens: Count = 8192
     """A longer step, prompt included, is dropped and counted."""
-    save_every: Annotated[Count, Role.TUNING] = 20
+    save_every: Annotated[Count, Trait.TUNING] = 20
     """Updates between checkpoints."""
     min_spread: Weight = 0.25
     """Returns closer than this count as equal. The default is all that steps can cost."""
@@ -82,9 +82,9 @@ class TrainConfig(Section):
     """End the round when the KL per token from the round's first policy passes this."""
     max_kl: Positive = 5.0
     """Past this KL per token the policy has diverged, and the last good checkpoint is kept."""
-    advantage: Annotated[ImportPath | None, Role.CODE] = None
+    advantage: Annotated[ImportPath | None, Trait.CODE] = None
     """Your own advantage function, as `module:function`."""
-    loss: Annotated[ImportPath | None, Role.CODE] = None
+    loss: Annotated[ImportPath | None, Trait.CODE] = None
     """Your own loss function, as `module:function`."""
     divide_by_spread: bool = False
     """Divide advantages by the group's standard deviation, or by 0.25 if that is more."""

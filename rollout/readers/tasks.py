@@ -1,6 +1,7 @@
 """Queries with their gold answers."""
 
 import hashlib
+import logging
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
@@ -44,20 +45,31 @@ FIELDS = {
     "evidence": EVIDENCE,
 }
 
+logger = logging.getLogger(__name__)
+
 
 def read_tasks(source: Source) -> list[Task]:
     chosen = selection(source)
     found: dict[str, tuple[Task, Place]] = {}
+    copies = []
     for task, row in tasks_with_rows(read_source(chosen, FIELDS)):
-        if task.id in found:
+        if task.id not in found:
+            found[task.id] = task, row.place
+        elif task == found[task.id][0]:
+            copies.append(row.place)
+        else:
             place = found[task.id][1]
             earlier = place.position + ("" if place.path == row.place.path else f" of {place.path}")
             raise row.place.error(
                 f"the id {task.id[:60]!r} is already used on {earlier}"
                 if row.text(ID)
-                else f"the same query is on {earlier}; remove one, or give each an id"
+                else f"the same query is on {earlier}, with other values; give each an id"
             )
-        found[task.id] = task, row.place
+    if copies:
+        logger.warning(
+            "%s, %s: an exact copy of an earlier task is read once (%d in all)",
+            *(copies[0].path, copies[0].position, len(copies)),
+        )
     return [task for task, _ in take_part(chosen, list(found.values()))]
 
 

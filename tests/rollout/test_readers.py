@@ -138,7 +138,7 @@ BAD_TASKS = [
     ("a.jsonl", '{"query": "a", "wording": "new"}', "line 1: 'wording' must be seen or unseen"),
     ("a.csv", "q,answer\na,b", "line 1: no query column"),
     ("a.csv", "id,query\n7,a\n7,b", "line 3: the id '7' is already used on line 2"),
-    ("a.csv", "query\na\na", "line 3: the same query is on line 2"),
+    ("a.csv", "query,answer\na,1\na,2", "line 3: the same query is on line 2"),
     ("a.csv", 'query,answer\n"a\nb",c\nd,1,000', "line 4: 3 cells under 2 columns"),
     ("a.csv", "query,answer\na;b", "line 2: 1 cell under 2 columns"),
     ("a.csv", 'query,answer\na,"b\nc,d', "line 2: unbalanced quotes"),
@@ -164,6 +164,12 @@ def test_a_long_document_is_read_up_to_the_limit(save):
     assert len(read_corpus(save("a.csv", "text\n" + "a" * 200_000))[0].text) == 200_000
     too_long = save("a.jsonl", json.dumps({"text": "a" * (MAX_RECORD_CHARACTERS + 1)}))
     assert "line 1: the record is past the limit" in refusal(read_corpus, too_long)
+
+
+def test_a_row_pasted_twice_is_one_task_and_a_warning(save, caplog):
+    tasks = read_tasks(save("a.csv", "query,answer\na,1\nb,2\na,1"))
+    assert [task.query for task in tasks] == ["a", "b"]
+    assert "line 4: an exact copy" in caplog.text
 
 
 def test_documents_may_share_a_title_or_lack_one(save):

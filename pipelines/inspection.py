@@ -11,10 +11,10 @@ from plangrad.eval.runs import Run, public_name
 from plangrad.files import atomic
 from plangrad.records import PLANNER, Group, Sample
 from plangrad.train.advantages import group_relative
-from plangrad.train.trajectories import Decision, Trajectory
+from plangrad.train.trajectories import Decision, Trajectory, without_dead_ends
 
 REPORT = "report.html"
-GRPO_KEYS = ("min_spread", "divide_by_spread", "step_credit")
+GRPO_KEYS = ("min_spread", "divide_by_spread", "step_credit", "skip_dead_ends")
 STAND_IN = "Advantages here are returns less their group's mean: those of training are not stored."
 
 
@@ -31,7 +31,8 @@ def advantages_of(run: Run) -> tuple[Advantages, str]:
     """With a note where they are not training's: only GRPO's follow from the scores alone."""
     settings = run.config.get("train", {})
     if settings.get("algorithm") == "grpo" and not settings["advantage"]:
-        return partial(_advantages, TrainConfig(**{key: settings[key] for key in GRPO_KEYS})), ""
+        chosen = {key: settings[key] for key in GRPO_KEYS if key in settings}
+        return partial(_advantages, TrainConfig(**chosen)), ""
     return partial(_advantages, TrainConfig(min_spread=0)), STAND_IN if run.of_kind("score") else ""
 
 
@@ -49,11 +50,14 @@ def _advantages(config: TrainConfig, group: Group) -> dict[str, list[float | Non
         if steps:
             correct = bool(score.correct)
             trajectories[episode.id] = Trajectory(total=score.total, correct=correct, steps=steps)
-    rows = group_relative(list(trajectories.values()), config) if trajectories else []
+    if not trajectories:
+        return {}
+    trained = tuple(trajectories.values())
+    rows = group_relative(without_dead_ends(trained) if config.skip_dead_ends else trained, config)
     values = dict(zip(trajectories, map(iter, rows), strict=True))
     return {
         episode.id: [
-            next(values[episode.id]) if s.actor == PLANNER else None for s in episode.steps
+            next(values[episode.id], None) if s.actor == PLANNER else None for s in episode.steps
         ]
         for episode in group.episodes
         if episode.id in values

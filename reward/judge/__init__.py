@@ -47,6 +47,8 @@ class Judge:
         self._load, self._rubrics, self._cache = load, rubrics, cache
         self._model: Model | None = None
         self._loading = Lock()  # A verifier asks from several threads.
+        self._troubled: list[float | None] = []
+        """Ratings since the last whole batch: a small shard cannot show a dead judge alone."""
 
     def rate(self, cases: Sequence[Case]) -> list[float | None]:
         """The probability that each kind of case describes, or None where there is no verdict."""
@@ -64,9 +66,12 @@ class Judge:
     def rate_most(self, cases: Sequence[Case], what: str) -> list[float | None]:
         """A few missing verdicts are left out, but many mean that the judge does not work."""
         ratings = self.rate(cases)
-        if self._model and (failed := ratings.count(None)):
-            problem = f"score.judge gave no verdict on {failed} of {len(cases)} {what}"
-            if failed > max(2, MAX_FAILED_SHARE * len(cases)):
+        if ratings:
+            self._troubled = [*self._troubled, *ratings] if None in ratings else []
+        if self._model and None in ratings:
+            failed, asked = self._troubled.count(None), len(self._troubled)
+            problem = f"score.judge gave no verdict on {failed} of {asked} {what}"
+            if _too_many_missing(ratings) or _too_many_missing(self._troubled):
                 raise UserError(f"{problem}: {self._model.failure}")
             say(f"{problem}: {self._model.failure}")
         return ratings
@@ -93,6 +98,10 @@ class Judge:
             if self._cache:
                 self._cache.store(fresh.copy())
         return fresh
+
+
+def _too_many_missing(ratings: Sequence[float | None]) -> bool:
+    return ratings.count(None) > max(2, MAX_FAILED_SHARE * len(ratings))
 
 
 def load_judge(

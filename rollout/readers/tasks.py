@@ -42,6 +42,7 @@ FIELDS = {
     "unanswerable": UNANSWERABLE,
     "family": FAMILY,
     "template": TEMPLATE,
+    "wording": WORDING,
     "evidence": EVIDENCE,
 }
 

@@ -4,17 +4,21 @@ import json
 import os
 import re
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
+from plangrad.config import ScoreConfig
 from plangrad.eval.conduct import Conduct, usual_tools
 from plangrad.eval.report import browser, content
 from plangrad.eval.runs import Run
 from plangrad.manifest import Manifest
 from plangrad.pipelines.cli import main
+from plangrad.pipelines.inspection import advantages_of
 from plangrad.pipelines.jobs import outputs
 from plangrad.pipelines.jobs.activity import announced
-from plangrad.records import Episode, Score, Step
+from plangrad.records import Episode, Group, Score, Step
+from plangrad.reward.scoring import score_episodes
 from plangrad.store import read_all, read_shard, shard_path, write_shard
 from scripts.screenshot import chromium, find_chromium
 from tests.episodes import call, episode
@@ -176,6 +180,16 @@ def test_show_replays_an_episode_as_text_with_the_advantage_of_training(out, pla
     places = re.findall(r"red-1 \((\w+) on suite\)", plangrad("show", out, "red-1"))
     assert places == ["base", "warmstart", "final"]
     assert "ids look like s0/r1/" in plangrad("show", out, "nothing", status=2)
+
+
+def test_a_step_that_training_skips_is_shown_with_no_advantage():
+    first, lost = call(), call().model_copy(update={"state": "lost"})
+    episodes = episode(first, name="right"), episode(first, lost, answer="7", name="wrong")
+    group = Group(episodes, score_episodes(episodes, None, ScoreConfig()))
+    settings = {"algorithm": "grpo", "advantage": None, "skip_dead_ends": True}
+    advantages, _ = advantages_of(SimpleNamespace(config={"train": settings}))
+    skipped = [value is None for value in advantages(group)["wrong"]]
+    assert skipped == [False, True, True]
 
 
 def states(said):

@@ -244,3 +244,15 @@ def test_the_comparison_has_a_row_for_each_pattern_and_controller(
         [pattern, label] for pattern in ("router", "reflect") for label in ("off", "best of 8")
     ]
     assert float(rows[0][3]) <= 2 < 8 <= float(rows[1][3])
+
+
+def test_seeds_differ_by_task_sample_and_turn_and_repeat_on_a_rerun(cli):
+    def seeds(out, *overrides):
+        with serve(teacher) as server:
+            cli("collect", endpoint("collect.teacher", server), COLD, *SMALL, *overrides, out=out)
+        return sorted(request.json["seed"] for request in server.requests)
+
+    first = seeds("a")
+    assert len(set(first)) == len(first) == 2 * 4 * 2
+    assert seeds("b") == first
+    assert not set(seeds("c", "seed=1")) & set(first)

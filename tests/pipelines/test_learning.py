@@ -8,9 +8,14 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from plangrad.config import CollectConfig
+from plangrad.config.loader import load_config
+from plangrad.lm.logprobs import score_tokens
+from plangrad.lm.model import load_chat
 from plangrad.pipelines.collect import choose_tasks
+from plangrad.pipelines.jobs.plan import plan, reference_policy
 from plangrad.records import Episode, Task
 from plangrad.store import read_all
+from plangrad.train.trainer import PlannerTrainer
 from tests import tiny
 from tests.episodes import distance, facts, logged, weights
 
@@ -64,9 +69,48 @@ def test_the_reference_is_the_warm_start_unless_the_config_moves_it(cli, tmp_pat
     assert next(read_all(out / "round-2/episodes", Episode)).steps[0].sample.temperature == 0.6
 
 
-def test_activation_checkpointing_trains_every_b_matrix_and_changes_no_result(train, finished_run):
-    out, said = train("model.activation_checkpointing=true", "train.max_kl=9")
-    assert "train: copied" not in said
+def test_every_round_has_the_warm_start_as_its_reference(recipe):
+    config = load_config(recipe, ["rounds=3"])
+    found = [reference_policy(config, job).adapter for job in plan(config) if job.stage == "train"]
+    assert found == [config.out / "warmstart/adapter"] * 3
+
+
+def test_dpos_reference_is_the_starting_adapter(train, finished_run):
+    start = f"model.adapter={finished_run}", "warmstart.demonstrations=null"
+    out, _ = train("train.algorithm=dpo", *start)
+    assert logged(out, "train/rewards/chosen")[0] == pytest.approx(0, abs=1e-5)
+
+
+def test_the_loss_gets_the_sampled_ids_and_not_their_text(cli, tmp_path, tiny_model, monkeypatch):
+    name, seen = tiny_model("llama").name, set()
+
+    def watched(model, samples, **options):
+        seen.update((sample.prompt_ids, sample.token_ids) for sample in samples)
+        return score_tokens(model, samples, **options)
+
+    monkeypatch.setattr("plangrad.train.trainer.score_tokens", watched)
+    settings = f"model.name={name}", "warmstart.demonstrations=null", "score.judge=null"
+    for stage in ("collect", "score", "train"):
+        cli(stage, *settings, "train.algorithm=ppo", "collect.tasks=1", "collect.group_size=2")
+    steps = [s for e in read_all(tmp_path / "run/round-1/episodes", Episode) for s in e.steps]
+    assert seen == {(step.sample.prompt_ids, step.sample.token_ids) for step in steps}
+    encode = load_chat(name).encode_reply
+    assert any(step.sample.token_ids[:-1] != encode(step.text)[:-1] for step in steps)
+
+
+def test_activation_checkpointing_trains_the_whole_adapter_alone_and_changes_no_result(
+    train, finished_run, monkeypatch
+):
+    fit, found = PlannerTrainer.train, []
+
+    def watched(self, **arguments):
+        base = [(p, p.clone()) for n, p in self.model.named_parameters() if "lora_" not in n]
+        fit(self, **arguments)
+        found.extend([self.model.is_activation_checkpointing, all(a.equal(b) for a, b in base)])
+
+    monkeypatch.setattr(PlannerTrainer, "train", watched)
+    out, _ = train("model.activation_checkpointing=true", "train.max_kl=9")
+    assert found == [True, True]
     before, after = weights(out / "warmstart"), weights(out / "round-1/train")
     assert all("lora_" in key and not torch.equal(before[key], after[key]) for key in after)
     assert distance(out / "round-1/train", finished_run / "round-1/train") < 1e-6
@@ -218,6 +262,10 @@ def test_the_export_loads_with_plain_libraries_and_acts_as_in_training(finished_
     assert not torch.allclose(base(**inputs).logits, merged(**inputs).logits, atol=1e-2)
     adapter = PeftModel.from_pretrained(base, export / "adapter")
     assert torch.allclose(adapter(**inputs).logits, merged(**inputs).logits, atol=1e-3)
+    fresh = AutoModelForCausalLM.from_pretrained(guesser.name)
+    trained = PeftModel.from_pretrained(fresh, finished_run / "final/adapter")
+    assert torch.allclose(trained(**inputs).logits, merged(**inputs).logits, atol=1e-3)
+    assert described["stop_ids"] == merged.generation_config.eos_token_id == [tiny.EOS, tiny.END]
 
 
 def test_an_export_whose_rounding_drowns_the_adapter_fails(cli):

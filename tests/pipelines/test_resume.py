@@ -14,6 +14,7 @@ import pytest
 from plangrad.pipelines.cli import main
 from plangrad.records import Episode, Score
 from plangrad.store import read_all
+from plangrad.train.harness import Harness
 from plangrad.train.trainer import PlannerTrainer
 from tests.episodes import distance, logged
 
@@ -119,3 +120,21 @@ def test_a_write_that_fails_gets_one_line_and_loses_nothing(
     cli("run")
     assert_same_run(tmp_path / "run", finished_run, rounds=1)
     assert json.loads((tmp_path / "run/summary.json").read_text())["final"]
+
+
+@pytest.mark.parametrize("algorithm", ["rft", "dpo"])
+def test_the_baselines_resume_exactly(cli, finished_run, tmp_path, monkeypatch, algorithm):
+    overrides = f"train.episodes=[{finished_run}]", f"train.algorithm={algorithm}"
+    cli("warmstart", *overrides)
+    seal = Harness.seal
+
+    def terminated(self, step):
+        seal(self, step)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Harness, "seal", terminated)
+        cli("train", *overrides, status=143)
+    assert "resuming after update 2" in cli("train", *overrides)
+    cli("train", *overrides, out="unbroken")
+    assert distance(tmp_path / "run/round-1/train", tmp_path / "unbroken/round-1/train") == 0

@@ -290,3 +290,20 @@ def test_a_demonstration_that_the_agent_could_not_follow_is_named(cli, tmp_path,
     path = tiny.write_jsonl(tmp_path / "d.jsonl", [lesson])
     said = cli("warmstart", f"warmstart.demonstrations={path}", status=2)
     assert f"d.jsonl, demonstration 1: {message}" in said
+
+
+def test_collect_and_eval_build_the_same_prompt_with_one_bos(finished_run):
+    def prompts(folder):
+        return {(e.task.id, e.steps[0].sample.prompt_ids) for e in read_all(folder, Episode)}
+
+    collected = prompts(finished_run / "round-1/episodes")
+    assert collected == prompts(next(finished_run.glob("eval/final-*"))) != set()
+    assert all(ids.count(tiny.BOS) == 1 for _, ids in collected)
+
+
+def test_two_processes_warm_start_as_one_with_twice_the_batch(cli, recipe, tmp_path):
+    two = tmp_path / "two"
+    launch_two("-m", "plangrad.pipelines.warmstart", recipe, f"out={two}", "warmstart.batch_size=2")
+    cli("warmstart", "warmstart.batch_size=4")
+    for key in ("warmstart/grad_norm", "warmstart/learning_rate"):
+        assert logged(two, key) == pytest.approx(logged(tmp_path / "run", key), rel=1e-3)

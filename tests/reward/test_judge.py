@@ -65,6 +65,15 @@ def test_many_missing_verdicts_fail_the_stage_with_the_cause(served):
         score_episodes(numbered(5), judge, ScoreConfig())
 
 
+def test_a_judge_that_only_talks_nonsense_fails_however_small_the_shards(served):
+    first, second, third = numbered(3)
+    with served(completion("NaN"), retries=0) as (_, judge):
+        for item in (first, second):
+            score_episodes([item], judge, ScoreConfig())
+        with pytest.raises(UserError, match=r"no verdict on 3 of 3 steps.*neither yes nor no"):
+            score_episodes([third], judge, ScoreConfig())
+
+
 def test_log_probs_give_a_probability_and_a_reply_opens_with_its_verdict(served):
     options = [("Yes", 0.5), (" yes", 0.1), ("No", 0.2), ("It", 0.2)]
     top = [{"token": token, "logprob": math.log(p)} for token, p in options]

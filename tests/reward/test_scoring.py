@@ -148,3 +148,7 @@ def test_a_custom_reward_is_added_and_can_stand_in_for_a_gold():
 def test_a_bad_custom_reward_names_the_episode(function, cause):
     with pytest.raises(UserError, match=f"{function}.*e-7.*{cause}"):
         score(episode(name="e-7"), custom=function)
+
+
+def test_fifty_more_tokens_in_a_result_change_no_reward():
+    assert score(episode(call("2+2", "4" + " word" * 50))) == score(episode(call("2+2", "4")))

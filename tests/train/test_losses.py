@@ -55,10 +55,12 @@ def test_the_grpo_loss_and_its_gradient_agree_with_trl(tiny_model, tmp_path):
     assert (mine - wanted).norm() < 1e-4 * wanted.norm()
 
 
-def test_log_ratios_of_200_leave_every_gradient_finite():
+@pytest.mark.parametrize("taper", [False, True])
+def test_log_ratios_of_200_leave_every_gradient_finite(taper):
     logprobs, *others, signs = torch.cartesian_prod(*[torch.tensor([-200.0, 0.0])] * 5).T
     logprobs = logprobs.clone().requires_grad_()
-    loss = clipped_policy_loss(Tokens(logprobs, *others, signs / 100 + 1), TrainConfig()).sum()
+    tokens = Tokens(logprobs, *others, signs / 100 + 1)
+    loss = clipped_policy_loss(tokens, TrainConfig(taper=taper)).sum()
     loss.backward()
     assert loss.isfinite() and logprobs.grad.isfinite().all()
 
@@ -114,5 +116,7 @@ def test_the_warm_starts_loss_over_the_tree_is_trls_own(tiny_model, tmp_path):
         args=SFTConfig(str(tmp_path), use_cpu=True, bf16=False, report_to="none"),
     )
     batch = trainer.data_collator(rows)
+    wanted = [label for row in rows for label in row["labels"] if label != -100]
+    assert batch["labels"][batch["labels"] != -100].tolist() == wanted and tiny.EOS in wanted
     theirs = SFTTrainer.compute_loss(trainer, lm.model, dict(batch))
     assert trainer.compute_loss(lm.model, batch).item() == pytest.approx(theirs.item(), abs=1e-5)

@@ -212,3 +212,9 @@ def test_over_https_the_certificate_must_be_the_hosts(site, tmp_path, monkeypatc
     assert scrape("https://site.test:PORT/") == "hello"
     with pytest.raises(ToolOutage, match="mismatch"):
         scrape("https://inner.test:PORT/")
+
+
+def test_the_rest_of_a_long_page_is_not_waited_for(site):
+    # The server breaks off early, which only a reader that goes on would notice.
+    headers = PLAIN | {"Content-Length": 20 * MAX_BYTES}
+    assert len(site(Response(b"x" * 2 * MAX_BYTES, headers=headers))[1]()) == MAX_BYTES

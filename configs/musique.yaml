@@ -2,7 +2,6 @@
 # 2,000 training questions; 40% of those questions are held out. The Hub copy is not the authors'.
 # From a local copy: plangrad run musique tasks.folder=DIR
 extends: quickstart
-rounds: 2
 tasks:
   train: &train {hub: dgslibisey/MuSiQue, split: train, limit: 2000, part: [0, 0.6]}
 tools:
@@ -17,6 +16,7 @@ warmstart:
   limit: 24
   epochs: 3
 collect:
+  tasks: 64
   group_size: 8
 eval:
   suite: null

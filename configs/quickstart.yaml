@@ -1,5 +1,4 @@
 # Learns on two CPU cores with no key. The values were tuned on the dev split: see docs/results.md.
-rounds: 8
 shard_tasks: 200
 model:
   dtype: fastest
@@ -14,7 +13,7 @@ warmstart:
   epochs: 6
   learning_rate: 8e-4
 collect:
-  tasks: 32
+  tasks: 256
   # At temperature 1 this small model writes much junk, whose gradient drowns the signal. Equal
   # samples cost nothing in the tree, so a larger group buys the exploration back.
   temperature: 0.75
@@ -27,5 +26,10 @@ train:
   batch_size: 3
   average: step
   step_credit: 1
+  divide_by_spread: true
   min_spread: 0.5  # Only groups with both outcomes are worth their time here.
-  reference: round  # Saves a pass over the data.
+  # These three let fifty updates on one collection go far without losing good actions.
+  taper: true
+  clip_high: 4
+  skip_dead_ends: true
+  reference: round  # With more rounds, this saves a pass over the data.

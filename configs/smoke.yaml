@@ -1,6 +1,5 @@
 # Every stage with the real models, on so little data that it shows only that they work.
 extends: quickstart
-rounds: 1
 agent:
   max_turns: 2
   max_new_tokens: 32

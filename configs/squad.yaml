@@ -2,7 +2,6 @@
 # dev set. No article is both trained and tested on.
 # From a local copy: plangrad run squad tasks.folder=DIR
 extends: quickstart
-rounds: 2
 tasks:
   train: {hub: rajpurkar/squad, split: validation, by: template, part: [0, 0.6]}
 tools:
@@ -16,6 +15,7 @@ warmstart:
   limit: 32
   epochs: 3
 collect:
+  tasks: 64
   group_size: 8
 eval:
   suite: null

@@ -2,9 +2,9 @@
 
     python scripts/ablation.py runs/ablation [--arms ppo grpo] [key=value ...]
 
-The offline arms share one warm start and one collection. A rerun goes on from where the last one
-stopped, and any run that lies in the folder lends its finished outputs. Overrides apply to every
-arm, except that the arms over rounds keep their own seeds.
+All arms share one warm start, and the first five one collection. A rerun goes on from where the
+last one stopped, and any run that lies in the folder lends its finished outputs. Overrides apply
+to every arm.
 """
 
 import argparse
@@ -21,17 +21,18 @@ from plangrad.manifest import finished_manifest
 from plangrad.pipelines.cli import main as plangrad
 from plangrad.pipelines.jobs.plan import plan
 
-WIDE_CLIP = "train.clip_high=4"
-OFFLINE_ARMS = {
-    "rft": ["train.algorithm=rft", "train.batch_size=2"],
+ARMS = {
+    "rft": ["train.algorithm=rft"],
     "dpo": ["train.algorithm=dpo", "train.learning_rate=5e-5"],
-    # PPO keeps the flat groups, so it takes twice the groups for about as many updates.
-    "ppo": ["train.algorithm=ppo", "train.batch_size=6", WIDE_CLIP],
-    "grpo": ["train.step_credit=0", WIDE_CLIP],
-    "grpo-step-credit": ["train.step_credit=1", WIDE_CLIP],
+    # PPO keeps the flat groups, so it takes more groups for as many updates.
+    "ppo": ["train.algorithm=ppo", "train.batch_size=5"],
+    "grpo": ["train.step_credit=0", "train.average=token", "train.divide_by_spread=false"],
+    "grpo-step-credit": [],
+    "grpo-step-credit-seed-1": ["seed=1", "warmstart.seed=0"],
+    "grpo-step-credit-seed-2": ["seed=2", "warmstart.seed=0"],
+    "grpo-rounds": [],
 }
-SEEDED_ARMS = {f"grpo-rounds-seed-{seed}": [f"seed={seed}"] for seed in range(3)}
-ARMS = OFFLINE_ARMS | SEEDED_ARMS
+TASKS_A_ROUND = 32
 
 
 class Result(NamedTuple):
@@ -41,25 +42,27 @@ class Result(NamedTuple):
     """Of processor time, for collecting, scoring and training."""
 
 
-def _summary(command: str, recipe: str, overrides: Sequence[str], out: Path) -> Any:
-    with redirect_stdout(sys.stderr):
-        if status := plangrad([command, recipe, *overrides, f"out={out}"]):
-            sys.exit(status)
+def _run(stages: Sequence[str], recipe: str, overrides: Sequence[str], out: Path) -> Any:
+    """The summary that the last stage writes."""
+    for stage in stages:
+        with redirect_stdout(sys.stderr):
+            if status := plangrad([stage, recipe, *overrides, f"out={out}"]):
+                sys.exit(status)
     return json.loads((out / "summary.json").read_text())
 
 
 def run_arm(recipe: str, dev: str, out: Path, shared: Sequence[str]) -> Result:
-    overrides = [*shared]
-    if out.name in OFFLINE_ARMS:
-        config = load_config(recipe, shared)
-        overrides.append("rounds=1")
-        if config.collect.tasks:
-            overrides.append(f"collect.tasks={config.collect.tasks * config.rounds}")
     others = [str(path) for path in sorted(out.parent.glob("*")) if path.is_dir() and path != out]
-    overrides += [*ARMS[out.name], f"reuse={json.dumps(others)}"]
-    summary = _summary("run", recipe, overrides, out)
+    overrides = [*shared, *ARMS[out.name], f"reuse={json.dumps(others)}"]
+    stages = ["warmstart", "collect", "score", "train", "eval"]
+    if out.name == "grpo-rounds":
+        tasks = load_config(recipe, shared).collect.tasks or TASKS_A_ROUND
+        rounds = max(2, tasks // TASKS_A_ROUND)
+        overrides += [f"rounds={rounds}", f"collect.tasks={tasks // rounds}"]
+        stages = ["run"]
+    summary = _run(stages, recipe, overrides, out)
     on_dev = [*overrides, f"eval.checkpoint={out}", f"eval.suite={dev}", "eval.heldout=null"]
-    figures = _summary("eval", recipe, on_dev, out / "dev")["final"]["suite"]
+    figures = _run(["eval"], recipe, on_dev, out / "dev")["final"]["suite"]
     jobs = [job for job in plan(load_config(recipe, [*overrides, f"out={out}"])) if job.round]
     seconds = sum(finished_manifest(job.folder).facts["processor_seconds"] for job in jobs)
     return Result(summary, figures, seconds / 60)

@@ -5,8 +5,8 @@ from scripts import ablation
 
 
 def test_arms_share_their_warm_start_and_collection(recipe, tmp_path, monkeypatch, capsys):
-    arms = ["rft", "ppo", "grpo-rounds-seed-0"]
-    arguments = [str(tmp_path), "rounds=2", "collect.tasks=2", "--recipe", recipe, "--arms", *arms]
+    arms = ["rft", "ppo", "grpo-rounds"]
+    arguments = [str(tmp_path), "collect.tasks=4", "--recipe", recipe, "--arms", *arms]
     arguments += ["--dev", str(Path(recipe).with_name("tasks.jsonl"))]
     monkeypatch.setattr(sys, "argv", ["ablation.py", *arguments])
     ablation.main()

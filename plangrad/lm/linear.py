@@ -1,11 +1,11 @@
 """Faster linear layers for a float32 model on a CPU, where matrix products are most of the time.
 
-PyTorch gives float32 products to MKL. oneDNN, which it also ships, is up to half as fast again,
-and twice that in bfloat16 on a CPU that has instructions for it.
+PyTorch gives float32 products to MKL. On AMD's CPUs oneDNN, which it also ships, is up to half as
+fast again, and twice that in bfloat16 on a CPU that has instructions for it.
 """
 
 import platform
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -30,6 +30,17 @@ def multiply(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
 
 
+@cache
+def _is_intel() -> bool:
+    return "Intel" in torch.cpu.get_capabilities().get("cpu_name", "")
+
+
+def _multiply_unpacked(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
+    """On Intel's own CPUs, MKL is the faster of the two for float32."""
+    by_mkl = _is_intel() and weight.dtype == torch.float32
+    return (nn.functional.linear if by_mkl else multiply)(rows, weight, bias)
+
+
 class _Linear(torch.autograd.Function):
     """rows [N, I] through a frozen weight [O, I] and, if given, LoRA's down [R, I] and up [O, R].
 
@@ -38,7 +49,7 @@ class _Linear(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, rows: Tensor, weight: Tensor, bias: Any, down: Any, up: Any) -> Any:
-        outputs = multiply(rows, weight, bias)
+        outputs = _multiply_unpacked(rows, weight, bias)
         if down is None:
             context.save_for_backward(weight)
             return outputs
@@ -50,7 +61,7 @@ class _Linear(torch.autograd.Function):
     def backward(context: Any, *gradients: Tensor) -> Any:
         upstream = gradients[0].contiguous()
         weight, *adapter = context.saved_tensors
-        for_rows = multiply(upstream, weight.T)
+        for_rows = _multiply_unpacked(upstream, weight.T)
         if not adapter:
             return for_rows, None, None, None, None
         rows, narrow, down, up = adapter

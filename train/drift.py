@@ -20,12 +20,17 @@ class Stop(NamedTuple):
 
 
 @torch.no_grad()
+def step_log_weights(tokens: Tokens, lengths: Tensor) -> Tensor:
+    """[S]: for steps of `lengths` [S], the log-ratio of the policy to the behaviour policy."""
+    step_of_token = torch.repeat_interleave(lengths)
+    zeros = tokens.start.new_zeros(len(lengths))
+    return zeros.index_add_(0, step_of_token, tokens.logprobs - tokens.behaviour)
+
+
+@torch.no_grad()
 def measure(tokens: Tokens, lengths: Tensor, config: TrainConfig) -> dict[str, float]:
     """Sums over tokens, and over the truncated importance weights of steps of `lengths` [S]."""
-    step_of_token = torch.repeat_interleave(lengths)
-    log_weights = tokens.start.new_zeros(len(lengths))
-    log_weights.index_add_(0, step_of_token, tokens.logprobs - tokens.behaviour)
-    weights = log_weights.exp().clamp(max=config.max_importance)
+    weights = step_log_weights(tokens, lengths).exp().clamp(max=config.max_importance)
     importance = ratio(tokens.logprobs, tokens.behaviour).clamp(max=config.max_importance)
     terms = {
         "kl": importance * kl_estimate(tokens.logprobs, tokens.reference),
@@ -44,6 +49,15 @@ def effective_share(total: float, total_of_squares: float, count: float) -> floa
     That alone is 1 when every weight is equally tiny, so it is capped by the weights' mean.
     """
     return min(total**2 / (count * total_of_squares), total / count) if total_of_squares else 0.0
+
+
+def reward_gain(returns: Sequence[float], log_weights: Sequence[float]) -> float:
+    """How much more the policy would earn on one task than its episodes [E] did.
+
+    The estimate is by self-normalised importance sampling, so it knows only the ways they took.
+    """
+    top = max(log_weights)
+    return fmean(returns, [math.exp(weight - top) for weight in log_weights]) - fmean(returns)
 
 
 def explained_variance(values: Sequence[float], targets: Sequence[float]) -> float:

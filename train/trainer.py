@@ -5,7 +5,9 @@ import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from itertools import count, islice
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import torch
@@ -37,6 +39,8 @@ class Example(NamedTuple):
     token_weight: float
     value_target: float
     value_weight: float
+    episode: int
+    """Its trajectory's place in the update."""
 
 
 class PlannerTrainer(Trainer):
@@ -97,7 +101,8 @@ class PlannerTrainer(Trainer):
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
         model.train()
-        examples = self._examples(self.updates.read(int(inputs["update"])))
+        update = self.updates.read(int(inputs["update"]))
+        examples = self._examples(update)
         passes = self._my_passes(examples)
         sums: Counter[str] = Counter()
         for batch in passes:
@@ -109,7 +114,7 @@ class PlannerTrainer(Trainer):
                 self.accelerator.backward(loss * processes.count())
             if batch[0].token_weight:
                 sums.update(measured)
-        self.metrics = self._summarise(processes.gather(sums), examples)
+        self.metrics = self._summarise(processes.gather(sums), update, examples)
         return torch.tensor(self.metrics.pop("loss"), device=self.args.device)
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
@@ -127,6 +132,7 @@ class PlannerTrainer(Trainer):
             self.algorithm.token_weights(update),
             [value for item in update.trajectories for value in value_targets(item, config.gamma)],
             [config.value_weight / len(decisions)] * len(decisions),
+            [place for place, item in enumerate(update.trajectories) for _ in item.steps],
         )
         return [Example(*row) for row in zip(*columns, strict=True)]
 
@@ -145,7 +151,7 @@ class PlannerTrainer(Trainer):
     def _loss(self, model: Any, batch: Sequence[Example]) -> tuple[Tensor, dict[str, float]]:
         """This pass's share of the update's loss, and sums for the metrics."""
         config = self.algorithm.config
-        decisions, advantages, token_weights, targets, value_weights = zip(*batch, strict=True)
+        decisions, advantages, token_weights, targets, value_weights, _ = zip(*batch, strict=True)
         samples = [step.sample for step in decisions]
         with head_inputs(self.lm.model) as hidden:
             scores = score_tokens(model, samples, tree=self.lm.tree)
@@ -162,6 +168,10 @@ class PlannerTrainer(Trainer):
             lengths
         )
         measured = drift.measure(tokens, lengths, config) | {"entropy": scores.entropy.sum().item()}
+        log_weights = drift.step_log_weights(tokens, lengths).tolist()
+        for example, log_weight in zip(batch, log_weights, strict=True):
+            name = f"log_weight/{example.episode}"
+            measured[name] = measured.get(name, 0.0) + log_weight
         if self.critic:
             features = critic_features(hidden[0], scores.rows, samples)
             of_state, of_action = values(features, self.critic.weight).unbind(1)
@@ -173,7 +183,7 @@ class PlannerTrainer(Trainer):
         return loss, measured | {"loss": loss.item()}
 
     def _summarise(
-        self, by_process: Sequence[Mapping[str, float]], examples: Sequence[Example]
+        self, by_process: Sequence[Mapping[str, float]], update: Update, examples: Sequence[Example]
     ) -> dict[str, float]:
         sums: Counter[str] = Counter()
         for part in by_process:
@@ -183,6 +193,11 @@ class PlannerTrainer(Trainer):
         per_token = ("kl", "kl_from_start", "clip_fraction", "entropy")
         metrics = {name: totals[name] / tokens for name in per_token} | {"loss": totals["loss"]}
         metrics["ess"] = drift.effective_share(totals["weight"], totals["weight²"], len(examples))
+        log_weights = (totals[f"log_weight/{place}"] for place in count())
+        metrics["reward_gain"] = fmean(
+            drift.reward_gain([item.total for item in group], list(islice(log_weights, len(group))))
+            for group in update.groups
+        )
         if self.critic:
             metrics["value_loss"] = totals["value_loss"] / len(examples)
             metrics["explained_variance"] = drift.explained_variance(

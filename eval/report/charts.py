@@ -40,6 +40,15 @@ def line_chart(
     }
 
 
+def moving_mean(curve: Mapping[int, float], window: int) -> dict[int, float]:
+    """Each point becomes the mean of the last `window`, its own included."""
+    steps = sorted(curve)
+    return {
+        step: fmean(curve[earlier] for earlier in steps[max(0, end - window) : end])
+        for end, step in enumerate(steps, 1)
+    }
+
+
 def _ticks(low: float, high: float) -> list[float]:
     """Round numbers, evenly spaced, that enclose the range."""
     rough = (high - low) / TICKS or 1 / TICKS

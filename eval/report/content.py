@@ -11,15 +11,17 @@ from plangrad.eval.conduct import CAUSES, Conduct, UsualTools, usual_tools
 from plangrad.eval.picking import Advantages, Picked, count_episodes, pick_groups
 from plangrad.eval.replay import prompt_decoder
 from plangrad.eval.report.browser import Source, browser_data
-from plangrad.eval.report.charts import line_chart
+from plangrad.eval.report.charts import line_chart, moving_mean
 from plangrad.eval.runs import Run
 from plangrad.eval.summary import Evaluation, evaluate, outcome, read_verdicts
+from plangrad.eval.table import CHECKPOINTS
 from plangrad.records import Episode
 from plangrad.reward.audit.result import read_audit
 from plangrad.store import read_all
 
 TRAINING_EPISODES, QUERIES_PER_SET, SHARDS = 1_200, 250, 20
 MOST_TOOLS = 12
+SMOOTHED_UPDATES = 10
 
 
 class _Study(NamedTuple):
@@ -51,7 +53,7 @@ def gather(run: Run, advantages: Advantages) -> dict[str, Any]:
         "missing": [item.name for item in run.collections if item.episodes is None],
         "collected": sum(count_episodes(c.episodes) for c in run.collections if c.episodes),
         "sets": {split: _results(by_name) for split, by_name in studies.items()},
-        "charts": _charts(run),
+        "charts": _charts(run, studies.get(basis, {})),
         "audit": read_audit(run.folder),
         "basis": basis,
         "conducts": conducts,
@@ -119,7 +121,7 @@ def _results(studies: Mapping[str, _Study]) -> dict[str, Any]:
     }
 
 
-def _charts(run: Run) -> list[dict[str, Any]]:
+def _charts(run: Run, studies: Mapping[str, _Study]) -> list[dict[str, Any]]:
     # The manifests also have the rounds that were copied from another run, and never logged.
     scored = [output.manifest.facts for output in run.of_kind("score")]
     first_rounds = sum(output.folder.parent.name == "round-1" for output in run.of_kind("score"))
@@ -129,9 +131,21 @@ def _charts(run: Run) -> list[dict[str, Any]]:
         return {n: facts[key] for n, facts in enumerate(scored, 1) if facts.get(key) is not None}
 
     curves = run.curves()
+    accuracy = line_chart("Accuracy of sampled episodes", across, by_round("accuracy"), ".0%")
+    reward = line_chart("Reward of sampled episodes", across, by_round("reward"), ".2f")
+    if len(scored) == 1:  # One collection is one point, and no curve.
+        figures = {
+            CHECKPOINTS.index(name): study.evaluation.figures() for name, study in studies.items()
+        }
+        by_checkpoint = {n: found["accuracy"] for n, found in figures.items() if found["total"]}
+        gain = moving_mean(curves["train/reward_gain"], SMOOTHED_UPDATES)
+        title = "Accuracy: base, warm start, final"
+        accuracy = line_chart(title, "checkpoint", by_checkpoint, ".0%") or accuracy
+        title = f"Estimated reward gain, mean of {SMOOTHED_UPDATES}"
+        reward = line_chart(title, "update", gain, ".2f") or reward
     charts = [
-        line_chart("Accuracy", across, by_round("accuracy"), ".0%"),
-        line_chart("Reward", across, by_round("reward"), ".2f"),
+        accuracy,
+        reward,
         line_chart("KL to the reference", "update", curves["train/kl"], ".2g")
         or line_chart("Loss", "update", curves["train/loss"], ".2g"),
     ]

@@ -42,6 +42,12 @@ def test_reward_rises(cli, tmp_path, overrides):
     assert steps == list(range(1, len(steps) + 1))
 
 
+def test_one_collection_gives_a_rising_reward_curve_in_the_report(finished_run):
+    gains = logged(finished_run, "train/reward_gain")
+    assert gains[0] == pytest.approx(0, abs=1e-4) and gains[-1] > 0.02
+    assert "Estimated reward gain" in (finished_run / "report.html").read_text()
+
+
 @pytest.mark.parametrize("algorithm", ["grpo", "ppo"])
 def test_at_learning_rate_zero_the_ratio_is_one_despite_dropout(train, algorithm):
     out, _ = train("train.learning_rate=0", "train.epochs=2", f"train.algorithm={algorithm}")

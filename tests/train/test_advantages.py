@@ -1,5 +1,7 @@
 """The expected values here were worked out on paper."""
 
+import math
+
 import pytest
 
 from plangrad.config import TrainConfig
@@ -100,4 +102,5 @@ def test_effective_share_and_explained_variance():
     assert drift.effective_share(4, 4, 4) == 1
     assert drift.effective_share(2, 4, 4) == 0.25
     assert drift.effective_share(0.04, 0.0004, 4) == pytest.approx(0.01)
+    assert drift.reward_gain([1, 0], [math.log(3) - 900, -900]) == pytest.approx(0.25)
     assert drift.explained_variance([0.25, 0.75], [0, 1]) == 0.75

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from plangrad.records import PLANNER, Episode
 from plangrad.reward.grading import is_correct
+from plangrad.rollout.tools.base import UNKNOWN_TOOL
 
 CAUSES = {
     "unparsable": "half or more of the replies did not parse",
@@ -87,8 +88,10 @@ class Conduct:
     def add(self, episode: Episode, correct: bool | None) -> None:
         self.episodes += 1
         for call in (call for step in episode.steps for call in step.calls):
-            self.calls[call.tool] += 1
-            self.failed_calls[call.tool] += not call.result.ok
+            invented = (call.result.error or "").startswith(UNKNOWN_TOOL)
+            name = UNKNOWN_TOOL if invented else call.tool
+            self.calls[name] += 1
+            self.failed_calls[name] += not call.result.ok
         if correct:
             self.right[episode.task.family, _tools(episode)] += 1
         elif correct is False or episode.ending == "outage":

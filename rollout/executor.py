@@ -11,6 +11,7 @@ from plangrad.rollout.tools.arguments import from_text_tool
 from plangrad.rollout.tools.base import (
     MAX_CONCURRENT_CALLS,
     TIMED_OUT,
+    UNKNOWN_TOOL,
     Call,
     TextTool,
     Tool,
@@ -49,7 +50,7 @@ class Executor:
     def run(self, name: str, text: str, episode: str = "") -> ToolResult:
         """Call one tool. Every failure comes back as a result."""
         if name not in self.tools:
-            return _failure(f"unknown tool; use one of: {', '.join(self.tools)}")
+            return _failure(f"{UNKNOWN_TOOL}; use one of: {', '.join(self.tools)}")
         tool = self.tools[name]
         if not text.strip() and tool.schema.get("required"):
             return _failure(f"{name} needs an input")

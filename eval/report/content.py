@@ -131,18 +131,16 @@ def _charts(run: Run, studies: Mapping[str, _Study]) -> list[dict[str, Any]]:
         return {n: facts[key] for n, facts in enumerate(scored, 1) if facts.get(key) is not None}
 
     curves = run.curves()
-    accuracy = line_chart("Accuracy of sampled episodes", across, by_round("accuracy"), ".0%")
-    reward = line_chart("Reward of sampled episodes", across, by_round("reward"), ".2f")
+    accuracy = line_chart("Accuracy", across, by_round("accuracy"), ".0%")
+    reward = line_chart("Reward", across, by_round("reward"), ".2f")
     if len(scored) == 1:  # One collection is one point, and no curve.
         figures = {
             CHECKPOINTS.index(name): study.evaluation.figures() for name, study in studies.items()
         }
         by_checkpoint = {n: found["accuracy"] for n, found in figures.items() if found["total"]}
         gain = moving_mean(curves["train/reward_gain"], SMOOTHED_UPDATES)
-        title = "Accuracy: base, warm start, final"
-        accuracy = line_chart(title, "checkpoint", by_checkpoint, ".0%") or accuracy
-        title = f"Estimated reward gain, mean of {SMOOTHED_UPDATES}"
-        reward = line_chart(title, "update", gain, ".2f") or reward
+        accuracy = line_chart("Accuracy", "checkpoint", by_checkpoint, ".0%") or accuracy
+        reward = line_chart("Estimated reward gain", "update", gain, ".2f") or reward
     charts = [
         accuracy,
         reward,

@@ -10,6 +10,7 @@ from plangrad.records import ToolResult
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+UNKNOWN_TOOL = "unknown tool"
 TIMED_OUT = "ran past the time limit"
 """Shared by the executor and tools with their own clock: either may fire first."""
 

@@ -249,6 +249,12 @@ def test_each_failure_has_its_cause(failure, cause):
     assert conduct.causes(usual_tools([conduct])) == {cause: 1}
 
 
+def test_tools_that_the_planner_made_up_are_counted_as_one():
+    conduct = Conduct()
+    conduct.add(episode(call(), call(ok=False, error="unknown tool; use one of: search")), True)
+    assert conduct.calls == {"calculator": 1, "unknown tool": 1}
+
+
 def test_imported_logs_and_a_run_trained_on_them_are_reported(cli, plangrad, tmp_path):
     def log(answer):
         function = {"name": "lookup", "arguments": '{"colour": "red"}'}

@@ -23,7 +23,8 @@ from plangrad.pipelines.jobs.plan import plan
 
 ARMS = {
     "rft": ["train.algorithm=rft"],
-    "dpo": ["train.algorithm=dpo", "train.learning_rate=5e-5"],
+    # One pair an update, because TRL pads a batch to its longest prompt.
+    "dpo": ["train.algorithm=dpo", "train.batch_size=1", "train.learning_rate=3e-5"],
     # PPO keeps the flat groups, so it takes more groups for as many updates.
     "ppo": ["train.algorithm=ppo", "train.batch_size=5"],
     "grpo": ["train.step_credit=0", "train.average=token", "train.divide_by_spread=false"],

@@ -38,7 +38,8 @@ TASKS_A_ROUND = 32
 
 class Result(NamedTuple):
     summary: dict[str, Any]
-    dev: dict[str, Any]
+    dev: dict[str, Any] | None
+    """None for a further seed: settings are chosen on the dev split, and seeds are not."""
     minutes: float
     """Of processor time, for collecting, scoring and training."""
 
@@ -62,8 +63,10 @@ def run_arm(recipe: str, dev: str, out: Path, shared: Sequence[str]) -> Result:
         overrides += [f"rounds={rounds}", f"collect.tasks={tasks // rounds}"]
         stages = ["run"]
     summary = _run(stages, recipe, overrides, out)
-    on_dev = [*overrides, f"eval.checkpoint={out}", f"eval.suite={dev}", "eval.heldout=null"]
-    figures = _run(["eval"], recipe, on_dev, out / "dev")["final"]["suite"]
+    figures = None
+    if "-seed-" not in out.name:
+        on_dev = [*overrides, f"eval.checkpoint={out}", f"eval.suite={dev}", "eval.heldout=null"]
+        figures = _run(["eval"], recipe, on_dev, out / "dev")["final"]["suite"]
     jobs = [job for job in plan(load_config(recipe, [*overrides, f"out={out}"])) if job.round]
     seconds = sum(finished_manifest(job.folder).facts["processor_seconds"] for job in jobs)
     return Result(summary, figures, seconds / 60)
@@ -76,9 +79,10 @@ def table(results: dict[str, Result]) -> str:
     for name in ("base", "warmstart"):
         rows.append([name, "", *(accuracy_cell(first[name][split]) for split in splits), "", ""])
     for arm, (summary, dev, minutes) in results.items():
-        cells = [accuracy_cell(part) for part in (dev, *map(summary["final"].get, splits))]
+        cells = [accuracy_cell(summary["final"][split]) for split in splits]
         gain = summary["differences"]["final - warmstart"][splits[-1]]
-        rows.append([arm, *cells, difference_cell(gain), f"{minutes:.0f}"])
+        on_dev = accuracy_cell(dev) if dev else ""
+        rows.append([arm, on_dev, *cells, difference_cell(gain), f"{minutes:.0f}"])
     return markdown_table(rows)
 
 

@@ -140,7 +140,7 @@ def _charts(run: Run, studies: Mapping[str, _Study]) -> list[dict[str, Any]]:
         by_checkpoint = {n: found["accuracy"] for n, found in figures.items() if found["total"]}
         gain = moving_mean(curves["train/reward_gain"], SMOOTHED_UPDATES)
         accuracy = line_chart("Accuracy", "checkpoint", by_checkpoint, ".0%") or accuracy
-        reward = line_chart("Estimated reward gain", "update", gain, ".2f") or reward
+        reward = line_chart("Estimated reward gain", "update", gain, "z.2f") or reward
     charts = [
         accuracy,
         reward,

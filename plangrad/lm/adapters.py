@@ -20,8 +20,7 @@ from safetensors.torch import load_file
 from plangrad.checkpoints import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint
 from plangrad.config import ModelConfig
 from plangrad.errors import UserError, first_line
-from plangrad.lm.gating import fuse_gates
-from plangrad.lm.linear import fuse_adapter, pack_weights
+from plangrad.lm.fusing import fuse_for_sampling, fuse_for_training
 from plangrad.lm.model import LanguageModel, load_model
 
 
@@ -85,8 +84,9 @@ def for_sampling(lm: LanguageModel) -> LanguageModel:
     # In bf16, merging would round much of the adapter away.
     if isinstance(model, PeftModel) and model.dtype == torch.float32:
         model = model.merge_and_unload()
-    pack_weights(model, lm.products)
-    return replace(lm, model=model)
+    lm = replace(lm, model=model)
+    fuse_for_sampling(lm)
+    return lm
 
 
 def load_for_sampling(config: ModelConfig, checkpoint: Checkpoint) -> LanguageModel:
@@ -97,6 +97,5 @@ def load_for_sampling(config: ModelConfig, checkpoint: Checkpoint) -> LanguageMo
 
 def load_for_training(config: ModelConfig, start: Checkpoint, seed: int) -> LanguageModel:
     lm = with_adapter(load_model(config), config, start.adapter, seed)
-    fuse_adapter(lm.model, lm.products)
-    fuse_gates(lm.model)
+    fuse_for_training(lm)
     return lm

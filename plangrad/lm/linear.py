@@ -5,16 +5,17 @@ fast again, and twice that in bfloat16 on a CPU that has instructions for it.
 """
 
 import platform
-from functools import cache, partial
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import torch
 from peft.tuners import lora
 from torch import Tensor, nn
 
+from plangrad.lm.preludes import Prelude, unchanged
+
 TYPICAL_ROWS = 64
-# Their outputs are the widest, and only feed another product: they can stay in its precision.
-WIDE_LAYERS = ("gate_proj", "up_proj")
 
 
 def has_onednn() -> bool:
@@ -42,93 +43,107 @@ def _multiply_unpacked(rows: Tensor, weight: Tensor, bias: Tensor | None = None)
 
 
 class _Linear(torch.autograd.Function):
-    """rows [N, I] through a frozen weight [O, I] and, if given, LoRA's down [R, I] and up [O, R].
+    """prelude(rows) [N, I] through a frozen weight [O, I], and LoRA's down [R, I] and up [O, R].
 
     LoRA's products are added in place, which saves two passes over the output each way.
     """
 
     @staticmethod
-    def forward(context: Any, rows: Tensor, weight: Tensor, bias: Any, down: Any, up: Any) -> Any:
-        outputs = _multiply_unpacked(rows, weight, bias)
-        if down is None:
-            context.save_for_backward(weight)
-            return outputs
-        narrow = rows @ down.T
-        context.save_for_backward(weight, rows, narrow, down, up)
-        return outputs.addmm_(narrow, up.T)
+    def forward(
+        context: Any, rows: Tensor, down: Any, up: Any, weight: Tensor, bias: Any, prelude: Prelude
+    ) -> Any:
+        inputs = prelude(rows)[0].to(weight.dtype)
+        outputs = _multiply_unpacked(inputs, weight, bias)
+        narrow = None if down is None else inputs @ down.T
+        context.save_for_backward(rows, narrow, down, up, weight)
+        context.prelude = prelude
+        return outputs if narrow is None else outputs.addmm_(narrow, up.T)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> Any:
         upstream = gradients[0].contiguous()
-        weight, *adapter = context.saved_tensors
-        for_rows = _multiply_unpacked(upstream, weight.T)
-        if not adapter:
-            return for_rows, None, None, None, None
-        rows, narrow, down, up = adapter
-        for_narrow = upstream @ up
-        for_rows.addmm_(for_narrow, down)
-        return for_rows, None, None, for_narrow.T @ rows, upstream.T @ narrow
+        rows, narrow, down, up, weight = context.saved_tensors
+        inputs, pullback = context.prelude(rows)
+        for_inputs = _multiply_unpacked(upstream, weight.T)
+        for_down = for_up = None
+        if down is not None:
+            for_narrow = upstream @ up
+            for_inputs.addmm_(for_narrow, down)
+            for_down, for_up = for_narrow.T @ inputs.to(weight.dtype), (narrow.T @ upstream).T
+        return pullback(for_inputs.to(rows.dtype)), for_down, for_up, None, None, None
+
+
+def can_fuse(layer: Any) -> bool:
+    """Whether it is a plain linear layer, with at most a plain LoRA."""
+    if type(layer) is lora.Linear:
+        return can_fuse(layer.base_layer) and not (layer.lora_variant or layer.lora_bias["default"])
+    return type(layer) is nn.Linear
+
+
+def _joined(layers: Sequence[Any]) -> tuple[Tensor, Tensor | None]:
+    """One weight and bias for layers of one input. The layers keep views, so nothing is doubled."""
+    weights = [layer.weight for layer in layers]
+    joined = torch.cat(weights) if len(layers) > 1 else weights[0].data
+    for weight, part in zip(weights, joined.split([len(w) for w in weights]), strict=True):
+        weight.data = part
+    return joined, None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
 
 
 class PackedLinear(nn.Module):
-    """A frozen layer whose weight is laid out for oneDNN once, and not again for every token."""
+    """Frozen layers of one input, laid out for oneDNN once, and not again for every token."""
 
-    def __init__(self, layer: Any, products: torch.dtype, output: torch.dtype) -> None:
+    def __init__(
+        self,
+        layers: Sequence[Any],
+        products: torch.dtype,
+        prelude: Prelude = unchanged,
+        output: torch.dtype = torch.float32,
+    ) -> None:
         super().__init__()
-        weight = layer.weight.data.to(products)
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_ROWS)
-        self.bias = None if layer.bias is None else layer.bias.data.to(products)
-        self._output = output
+        weight, bias = _joined(layers)
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.to(products), TYPICAL_ROWS)
+        self.bias = None if bias is None else bias.to(products)
+        self._products, self._prelude, self._output = products, prelude, output
 
-    def forward(self, inputs: Tensor) -> Any:
-        return multiply(inputs.to(self.weight.dtype), self.weight, self.bias).to(self._output)
-
-
-def _applies(model: Any) -> bool:
-    return has_onednn() and model.device.type == "cpu" and model.dtype == torch.float32
+    def forward(self, rows: Tensor) -> Any:
+        inputs = self._prelude(rows)[0].to(self._products)
+        return multiply(inputs, self.weight, self.bias).to(self._output)
 
 
-def _output_dtype(name: str, products: torch.dtype) -> torch.dtype:
-    return products if name.endswith(WIDE_LAYERS) else torch.float32
+class AdaptedLinear:
+    """Layers of one input and their LoRAs, as one product. The parameters stay peft's."""
+
+    def __init__(
+        self,
+        layers: Sequence[Any],
+        products: torch.dtype,
+        prelude: Prelude = unchanged,
+        output: torch.dtype = torch.float32,
+    ) -> None:
+        weight, bias = _joined(layers)
+        self._frozen = weight.to(products), None if bias is None else bias.to(products), prelude
+        self._layers, self._products, self._output = layers, products, output
+
+    def __call__(self, rows: Tensor) -> Any:
+        downs, ups = zip(*map(_adapter, self._layers), strict=True)
+        down = up = None
+        if any(map(len, downs)):
+            down = torch.cat(downs).to(self._products)
+            up = _block_diagonal(ups).to(self._products)
+        linear: Any = _Linear.apply
+        outputs = linear(rows.flatten(0, -2), down, up, *self._frozen).to(self._output)
+        return outputs if rows.ndim == 2 else outputs.unflatten(0, rows.shape[:-1])
 
 
-def pack_weights(model: Any, products: torch.dtype) -> None:
-    """For a model that will only be run forwards, and never saved."""
-    if _applies(model):
-        for name in [name for name, layer in model.named_modules() if type(layer) is nn.Linear]:
-            packed = PackedLinear(
-                model.get_submodule(name), products, _output_dtype(name, products)
-            )
-            model.set_submodule(name, packed)
+def _block_diagonal(blocks: Sequence[Tensor]) -> Any:
+    block_diag: Any = torch.block_diag
+    return block_diag(*blocks) if len(blocks) > 1 else blocks[0]
 
 
-def fuse_adapter(model: Any, products: torch.dtype) -> None:
-    """For training: plain LoRA layers and the vocabulary projection. The modules stay peft's."""
-    if not _applies(model):
-        return
-    head = model.get_output_embeddings()
-    layer: Any
-    for name, layer in model.named_modules():
-        if _is_plain_lora(layer) or (layer is head and type(layer) is nn.Linear):
-            weight = layer.weight.data.to(products)
-            bias = None if layer.bias is None else layer.bias.data.to(products)
-            layer.forward = partial(_forward, layer, weight, bias, _output_dtype(name, products))
-
-
-def _is_plain_lora(layer: Any) -> bool:
-    return (
-        type(layer) is lora.Linear
-        and type(layer.base_layer) is nn.Linear
-        and not (layer.lora_variant or layer.lora_bias["default"])
-    )
-
-
-def _forward(layer: Any, weight: Tensor, bias: Any, output: torch.dtype, inputs: Tensor) -> Any:
-    down = up = None
-    if isinstance(layer, lora.Linear) and not layer.disable_adapters:
-        (adapter,) = layer.active_adapters
-        down = layer.lora_A[adapter].weight.to(weight.dtype)
-        up = (layer.lora_B[adapter].weight * layer.scaling[adapter]).to(weight.dtype)
-    linear: Any = _Linear.apply
-    outputs = linear(inputs.flatten(0, -2).to(weight.dtype), weight, bias, down, up)
-    return outputs.to(output).unflatten(0, inputs.shape[:-1])
+def _adapter(layer: Any) -> tuple[Tensor, Tensor]:
+    """down [R, I] and the scaled up [O, R]. Where no LoRA is active, R is 0."""
+    if not isinstance(layer, lora.Linear) or layer.disable_adapters:
+        return layer.weight[:0], layer.weight[:, :0]
+    adapted: Any = layer
+    (name,) = layer.active_adapters
+    return adapted.lora_A[name].weight, adapted.lora_B[name].weight * layer.scaling[name]

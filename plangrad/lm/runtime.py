@@ -14,7 +14,7 @@ LIBC: Any = ctypes.CDLL(None) if sys.platform == "linux" else None
 def set_up_libraries() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     # OpenMP's idle threads spin for so long that one other busy program slows us many times over.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "50000")
     import datasets
     import transformers
 

@@ -116,9 +116,9 @@ def _critic_batches(updates: UpdateFiles, gamma: float) -> Iterator[tuple[Tensor
 def _keep_result(
     harness: Harness, trainer: PlannerTrainer, start: Checkpoint, output: Path
 ) -> dict[str, Any]:
-    stop = trainer.stop
     attempted = trainer.state.global_step
-    steps = attempted - 1 if stop else attempted
+    steps = attempted - 1 if trainer.stop else attempted
+    stop = trainer.stop or trainer.last_step_diverged()
     facts = {"logged": attempted, "stopped": stop and stop.reason}
     if stop and stop.diverged:
         # The weights after update `steps` are the ones that diverged.

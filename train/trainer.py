@@ -117,6 +117,21 @@ class PlannerTrainer(Trainer):
         self.metrics = self._summarise(processes.gather(sums), update, examples)
         return torch.tensor(self.metrics.pop("loss"), device=self.args.device)
 
+    @torch.no_grad()
+    def last_step_diverged(self) -> drift.Stop | None:
+        """Each update checks the step before it, and the last step has none to do that."""
+        update = self.updates.read(0)
+        examples = self._examples(update)
+        sums: Counter[str] = Counter()
+        for batch in self._my_passes(examples):
+            with self.lm.out_of_memory_advice():
+                _, measured = self._loss(self.model, batch)
+            if batch[0].token_weight:
+                sums.update(measured)
+        metrics = self._summarise(processes.gather(sums), update, examples)
+        stop = drift.reason_to_stop([metrics], self.algorithm.config)
+        return stop if stop and stop.diverged else None
+
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         super().log(logs | self.metrics if "loss" in logs else logs, start_time)
 

@@ -188,6 +188,13 @@ def test_training_stops_with_a_reason_and_keeps_a_good_policy(train, overrides, 
     assert (distance(out / "round-1/train", out / "warmstart") == 0) == (updates == 0)
 
 
+def test_a_last_update_that_diverges_is_not_kept(train):
+    out, said = train("train.batch_size=99", "train.max_kl=1e-9")
+    assert "the policy diverged" in said
+    assert len(logged(out, "train/loss")) == 1
+    assert distance(out / "round-1/train", out / "warmstart") == 0
+
+
 def test_earlier_rounds_are_replayed_as_off_policy_data(cli, tmp_path):
     said = cli("run", "rounds=2", "train.replay_rounds=1", "collect.tasks=4", "collect.revisit=0.5")
     assert "round-2/train: off-policy episodes, with an effective sample size of" in said

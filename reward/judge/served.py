@@ -12,7 +12,13 @@ _BRIEF = {"temperature": 0, "max_tokens": 8}
 REQUEST_STYLES: Sequence[Json] = ({**_BRIEF, "logprobs": True, "top_logprobs": 5}, _BRIEF, {})
 """Best first. Some servers have no log-probs, and reasoning models take none of these fields."""
 
-_VERDICT = re.compile(r"[\s*_`\"']*(yes|no)(?![^\W_])(?!\W*(?:or\W+)?(?:yes|no)\b)", re.IGNORECASE)
+_VERDICT = re.compile(
+    r"""[\s*_`"']*(yes|no)(?![^\W_])
+    (?!\W*(?:or\W+)?(?:yes|no)\b)  # Not "yes or no",
+    (?!(?<=no)[ ]+(?!(?:it|this|that|the|they|there|not|because|since)\b)[a-z])  # nor "no idea".
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 class ServedModel:

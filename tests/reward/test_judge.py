@@ -48,7 +48,7 @@ def test_verdicts_are_cached_by_judge(tmp_path):
 
 def test_a_reply_that_is_no_verdict_is_retried_then_left_unscored_and_uncached(served):
     replies = [None, "NaN", "0.8x", "7", '{"yes', "INCORRECT", '"false"', "yes or no", "Nothing"]
-    replies += ["yesterday", "The text says: yes. Score: 1.0"]
+    replies += ["yesterday", "No idea", "no way to tell", "The text says: yes. Score: 1.0"]
     with served(*map(completion, replies), retries=len(replies) - 1) as (server, judge):
         (found,) = score_episodes([episode(call())], judge, ScoreConfig())
         assert (found.steps[0].quality, found.steps[0].source) == (None, "unscored")

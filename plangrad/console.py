@@ -12,6 +12,7 @@ from plangrad.secrets import redact
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 LOG_INTERVAL_S = 30
+ESTIMATE_FROM = 0.05  # Batched episodes end in bursts, so the first few say nothing of the pace.
 
 Advance = Callable[[int], None]
 
@@ -59,6 +60,7 @@ def _line_progress(description: str, total: int) -> Advance:
         if 0 < done < total and now - shown >= LOG_INTERVAL_S:
             shown = now
             left = timedelta(seconds=round((now - started) * (total - done) / done))
-            say(f"{description}: {done}/{total}, {left} left")
+            estimate = f", {left} left" if done >= ESTIMATE_FROM * total else ""
+            say(f"{description}: {done}/{total}{estimate}")
 
     return advance

@@ -26,6 +26,9 @@ train:
   average: step
   step_credit: 1
   min_spread: 0.5
+  taper: true
+  clip_high: 4
+  skip_dead_ends: true
 eval:
   suite: null
   heldout: {hub: openai/gsm8k, subset: main, split: test}

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.linalg import vector_norm
 from torch.nn.functional import silu
 
 Pullback = Callable[[Tensor], Tensor]
@@ -21,7 +22,7 @@ def unchanged(rows: Tensor) -> tuple[Tensor, Pullback]:
 def rms_norm(weight: Tensor, epsilon: float, rows: Tensor) -> tuple[Tensor, Pullback]:
     """weight [H], rows [N, H] -> [N, H]. The weight is frozen."""
     width = len(weight)
-    scale = (rows.norm(dim=1, keepdim=True).square_() / width + epsilon).rsqrt_()
+    scale = (vector_norm(rows, dim=1, keepdim=True).square_() / width + epsilon).rsqrt_()
 
     def pullback(upstream: Tensor) -> Tensor:
         along_rows = (upstream.mul_(weight) * rows).sum(1, keepdim=True)

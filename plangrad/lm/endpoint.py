@@ -19,7 +19,7 @@ from plangrad import processes
 from plangrad.config.endpoint import Endpoint
 from plangrad.errors import UserError, first_line
 from plangrad.records import Usage
-from plangrad.retries import LOOPBACK, MAX_QUOTED_CHARS, OUTAGES_WHEN_DOWN, pause, retry_after
+from plangrad.retries import LOOPBACK, MAX_QUOTED_CHARS, Patience, retry_after
 from plangrad.secrets import redact, secret
 
 T = TypeVar("T")
@@ -74,7 +74,7 @@ class Client:
         self.endpoint = endpoint
         self.usage = Usage()
         """Of every request so far. Only the loop's thread writes it."""
-        self._outages = 0
+        self._patience = Patience(endpoint.retries, Outage)
         self._slots = asyncio.Semaphore(endpoint.concurrency)
         self._http = _http_client(endpoint)
         _open_clients.add(self)
@@ -136,19 +136,8 @@ class Client:
 
     async def _with_retries(self, url: str, sent: str, read: Callable[[str, str], T]) -> T:
         async with self._slots:
-            retries = self.endpoint.retries if self._outages < OUTAGES_WHEN_DOWN else 0
-            retrying = tenacity.AsyncRetrying(
-                retry=tenacity.retry_if_exception_type(Outage),
-                stop=tenacity.stop_after_attempt(1 + retries),
-                wait=pause,
-                reraise=True,
-            )
-            try:
-                result: T = await retrying(self._attempt, url, sent, read)
-            except Outage:
-                self._outages += 1
-                raise
-            self._outages = 0
+            with self._patience.request() as policy:
+                result: T = await tenacity.AsyncRetrying(**policy)(self._attempt, url, sent, read)
             return result
 
     async def _attempt(self, url: str, sent: str, read: Callable[[str, str], T]) -> T:

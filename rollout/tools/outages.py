@@ -6,7 +6,7 @@ from typing import TypeVar
 import tenacity
 
 from plangrad.console import say
-from plangrad.retries import LONGEST_WAIT_S, MAX_QUOTED_CHARS, OUTAGES_WHEN_DOWN, pause
+from plangrad.retries import LONGEST_WAIT_S, MAX_QUOTED_CHARS, Patience
 from plangrad.rollout.tools.base import ToolOutage
 from plangrad.secrets import redact
 
@@ -18,29 +18,20 @@ class Retrier:
 
     def __init__(self, name: str, retries: int) -> None:
         self._name = name
-        self._retries = retries
-        self._outages_in_a_row = 0
+        self._patience = Patience(retries, ToolOutage)
         self._reported = False
 
     def __call__(self, attempt: Callable[[], T]) -> T:
-        retries = self._retries if self._outages_in_a_row < OUTAGES_WHEN_DOWN else 0
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_may_pass),
-            stop=tenacity.stop_after_attempt(1 + retries),
-            wait=pause,
-            reraise=True,
-        )
         try:
-            result = retrying(attempt)
+            with self._patience.request() as policy:
+                policy["retry"] = tenacity.retry_if_exception(_may_pass)
+                return tenacity.Retrying(**policy)(attempt)
         except ToolOutage as outage:
-            self._outages_in_a_row += 1
             cause = " ".join(redact(str(outage)).split())[:MAX_QUOTED_CHARS]
             if not self._reported:
                 self._reported = True
                 say(f"{self._name} had an outage: {cause}")
             raise ToolOutage(f"{self._name}: {cause}") from None
-        self._outages_in_a_row = 0
-        return result
 
 
 def _may_pass(error: BaseException) -> bool:

@@ -15,9 +15,10 @@ from plangrad.config import Config
 from plangrad.config.base import Trait
 from plangrad.config.loader import FIELDS, keys_with
 from plangrad.errors import UserError
-from plangrad.files import digest, in_order
+from plangrad.files import digest
 from plangrad.imports import code_identity, import_function
 from plangrad.manifest import finished_manifest, read_manifest
+from plangrad.rollout.logs.folders import manifests_in
 from plangrad.rollout.readers import read_tasks, source_identity
 
 ACTING = ("model.name", "model.dtype", "tools", "agent", "shard_tasks")
@@ -190,12 +191,7 @@ class _Planner:
 
 def collections_in(folder: Path) -> list[Job]:
     """Stand-ins for the finished collections of another run."""
-    rounds = in_order(folder.glob("round-*/episodes"))
-    found = [
-        path
-        for path in (folder, folder / "episodes", *rounds)
-        if (manifest := read_manifest(path)) and manifest.kind == "collect"
-    ]
+    found = [path for path, manifest in manifests_in(folder).items() if manifest.kind == "collect"]
     if not found and (scores := read_manifest(folder / "round-1" / "scores-1")):
         # That run borrowed its episodes too.
         sources = [Path(source) for source in scores.config["train"]["episodes"]]

@@ -12,15 +12,18 @@ IMPORTED = "log"
 REJECTED = "rejected.jsonl"
 
 
+def manifests_in(folder: Path) -> dict[Path, Manifest]:
+    """Of each place where an import, a round or a run keeps episodes, in order."""
+    places = (folder, folder / "episodes", *in_order(folder.glob("round-*/episodes")))
+    return {path: manifest for path in places if (manifest := read_manifest(path))}
+
+
 def episode_folders(folder: Path) -> dict[Path, Manifest]:
     """An import, a folder of episodes, or the finished collections of a run, in order."""
-    rounds = in_order(folder.glob("round-*/episodes"))
     found = {
         path: manifest
-        for path in (folder, folder / "episodes", *rounds)
-        if (manifest := read_manifest(path))
-        and manifest.complete
-        and manifest.kind in ("collect", "eval")
+        for path, manifest in manifests_in(folder).items()
+        if manifest.complete and manifest.kind in ("collect", "eval")
     }
     if not found:
         cause = "holds no finished episodes" if folder.exists() else "no such folder"

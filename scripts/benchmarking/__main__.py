@@ -14,7 +14,6 @@ from plangrad.config import Config, ModelConfig
 from plangrad.eval.table import markdown_table
 from scripts.benchmarking.compare import compare, worker
 from scripts.benchmarking.random_models import SHAPES, write_random_model
-from scripts.benchmarking.timing import PHASES
 from scripts.benchmarking.workloads import NAMES
 
 
@@ -22,8 +21,8 @@ def table(results: dict[str, Any]) -> str:
     rows = [["workload", "phase", "ours (s)", "peer (s)", "ratio", "floor share"]]
     notes = []
     for name, result in results.items():
-        for phase in (*PHASES, "whole"):
-            row = result["phases"][phase]
+        cold = {"whole, with a first update": result["with_first_update"]}
+        for phase, row in (result["phases"] | cold).items():
             seconds = [f"{row[side]:.1f}" for side in ("seconds", "peer_seconds")]
             rows.append(
                 [name, phase, *seconds, f"{row['speedup']:.1f}×", f"{row['floor_share']:.0%}"]

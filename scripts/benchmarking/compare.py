@@ -24,6 +24,7 @@ from scripts.benchmarking.timing import PHASES, peak_megabytes
 TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 0.1}
 
 Timings = dict[str, float]
+Run = Callable[[Callable[[], Any]], Any]
 
 
 def _call(job: Callable[[], Any]) -> Any:
@@ -33,7 +34,7 @@ def _call(job: Callable[[], Any]) -> Any:
 
 
 @contextmanager
-def worker() -> Iterator[Callable[[Callable[[], Any]], Any]]:
+def worker() -> Iterator[Run]:
     # Both sides get the same library and allocator settings.
     with ProcessPoolExecutor(1, get_context("spawn"), set_up_libraries) as pool:
         yield lambda job: pool.submit(_call, job).result()
@@ -54,13 +55,16 @@ def _prepare(config: Config, name: str) -> tuple[workloads.Workload, int, float]
     return workload, workload.pass_flops(body, lm.model.lm_head.weight.numel()), disagreement
 
 
-def _peer(config: Config, workload: workloads.Workload) -> tuple[str, Callable[[], Timings]]:
+def _peer(
+    config: Config, workload: workloads.Workload, run_peer: Run
+) -> tuple[str, Callable[[], Timings]]:
     if find_spec("trl") is None:
         return "our padded path", partial(ours.measure, config, workload, tree=False)
     from scripts.benchmarking import peer
 
-    with worker() as run:
+    with worker() as run:  # Its trials of large batches must not count towards its peak memory.
         setup = run(partial(peer.fastest_setup, config, workload))
+    run_peer(partial(peer.warm_up, config, workload, setup))
     description = f"TRL, {setup.engine} engine, batch size {setup.batch_size}"
     return description, partial(peer.measure, config, workload, setup)
 
@@ -68,9 +72,9 @@ def _peer(config: Config, workload: workloads.Workload) -> tuple[str, Callable[[
 def compare(config: Config, name: str, repeats: int) -> dict[str, Any]:
     with worker() as run:
         workload, flops, disagreement = run(partial(_prepare, config, name))
-    description, measure_peer = _peer(config, workload)
     mine, theirs = [], []
     with worker() as run_ours, worker() as run_peer:
+        description, measure_peer = _peer(config, workload, run_peer)
         for _ in range(repeats):
             mine.append(run_ours(partial(ours.measure, config, workload)))
             theirs.append(run_peer(measure_peer))
@@ -79,8 +83,10 @@ def compare(config: Config, name: str, repeats: int) -> dict[str, Any]:
         memory = {"peak_mb": run_ours(peak_megabytes), "peer_peak_mb": run_peer(peak_megabytes)}
     phases = {phase: _figures([phase], mine, theirs, flops) for phase in PHASES}
     phases["whole"] = _figures(list(PHASES), mine, theirs, flops)
+    cold = [run | {"update": run["first_update"]} for run in mine]
     return {
         **phases["whole"],
+        "with_first_update": _figures(list(PHASES), cold, theirs, flops),
         **memory,
         "peer": description,
         "gflops": median(run["throughput"] for run in mine) / 1e9,

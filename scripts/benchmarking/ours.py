@@ -87,12 +87,15 @@ def measure(config: Config, workload: Workload, tree: bool = True) -> dict[str, 
         lm = load_for_training(config.model, Checkpoint(config.model.name), config.seed)
         lm = replace(lm, tree=lm.tree and tree)
         settings = trainer_arguments(config, Path(folder))
-        arguments = TrainingArguments(**settings, save_strategy="no", max_steps=1)
+        arguments = TrainingArguments(**settings, save_strategy="no", max_steps=2)
         algorithm = choose_algorithm(config.train)
         trainer = PlannerTrainer(lm, arguments, updates, algorithm)
         trainer.remove_callback(PrinterCallback)
         trainer.add_callback(clock := StepClock())
         throughputs.append(matrix_throughput())
         trainer.train()
-        seconds["update"] = clock.ended - clock.began
+        if trainer.stop:
+            raise RuntimeError("the trainer stopped before it had taken both steps")
+        # A round's first update also faults in the memory that all later ones reuse.
+        seconds["first_update"], seconds["update"] = clock.seconds
     return seconds | {"throughput": fmean([*throughputs, matrix_throughput()])}

@@ -141,6 +141,11 @@ def measure(config: Config, workload: Workload, setup: Setup) -> dict[str, float
     return seconds | {"update": clock.ended - trainer.update_began}
 
 
+def warm_up(config: Config, workload: Workload, setup: Setup) -> None:
+    """Grow this process's heap, so that TRL's timed updates also find their memory in place."""
+    measure(config, _trial_part(workload), setup._replace(engine=None))
+
+
 def fastest_setup(config: Config, workload: Workload) -> Setup:
     """The engine affects only sampling, and the batch size only the rest: try each alone."""
     engines, sizes = {}, {}

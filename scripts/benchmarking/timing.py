@@ -52,10 +52,14 @@ def _calls_per_second(call: Callable[[], Any]) -> float:
 
 
 class StepClock(TrainerCallback):
-    """Times a `Trainer`'s one step, without the set-up around it."""
+    """Times a `Trainer`'s steps, without the set-up around them."""
+
+    def __init__(self) -> None:
+        self.seconds: list[float] = []
 
     def on_step_begin(self, *args: Any, **kwargs: Any) -> None:
         self.began = now()
 
     def on_step_end(self, *args: Any, **kwargs: Any) -> None:
         self.ended = now()
+        self.seconds.append(self.ended - self.began)

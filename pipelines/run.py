@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from importlib import import_module
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from plangrad import processes
 from plangrad.config import Config
-from plangrad.console import say
+from plangrad.console import counted, say
 from plangrad.errors import UserError
 from plangrad.manifest import finished_manifest
 from plangrad.pipelines.cli import launch
@@ -23,14 +23,14 @@ from plangrad.tracking import Tracker
 if TYPE_CHECKING:
     from plangrad.pipelines.jobs.context import Context
 
-HEADLINES = {
-    "warmstart": "{examples} examples, {updates} updates",
-    "collect": "{episodes} episodes of {tasks} tasks",
-    "score": "reward {reward:.2f}, accuracy {accuracy:.0%}",
-    "train": "{updates} updates",
-    "select": "the final checkpoint is {chosen}",
-    "eval": "{correct} of {total} correct",
-    "export": "adapter and merged model reload as trained",
+HEADLINES: dict[str, Callable[[dict[str, Any]], str]] = {
+    "warmstart": lambda f: ", ".join(counted(f[f"{n}s"], n) for n in ("example", "update")),
+    "collect": lambda f: f"{counted(f['episodes'], 'episode')} of {counted(f['tasks'], 'task')}",
+    "score": lambda f: f"reward {f['reward']:.2f}, accuracy {f['accuracy']:.0%}",
+    "train": lambda f: counted(f["updates"], "update"),
+    "select": lambda f: f"the final checkpoint is {f['chosen']}",
+    "eval": lambda f: f"{f['correct']} of {f['total']} correct",
+    "export": lambda _: "adapter and merged model reload as trained",
 }
 
 
@@ -177,7 +177,7 @@ class _Runner:
 
 def headline(stage: str, facts: dict[str, Any]) -> str:
     try:
-        return HEADLINES[stage].format(**facts)
+        return HEADLINES[stage](facts)
     except (KeyError, TypeError):
         return "done"
 

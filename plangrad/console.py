@@ -22,6 +22,11 @@ def printable(text: str) -> str:
     return CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)
 
 
+def counted(count: int, noun: str) -> str:
+    """For a noun whose plural adds an s."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def say(message: str) -> None:
     if processes.is_main():
         print(printable(redact(message)), file=sys.stderr, flush=True)

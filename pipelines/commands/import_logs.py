@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from plangrad.console import printable, say
+from plangrad.console import counted, printable, say
 
 SHOWN_REJECTIONS = 10
 KEYS = {
@@ -37,11 +37,12 @@ def run(arguments: Namespace) -> int:
         say(f"every bad record is listed in {out / REJECTED}")
     for advice in _advice(facts):
         say(advice)
-    summary = (
-        "{episodes} episodes of {tasks} tasks, with {steps} steps and {tool_calls} tool calls; "
-        "{duplicates} duplicates kept, {rejected} bad records left out"
+    episodes, tasks, steps, calls, duplicates = (
+        counted(facts[f"{key}s"], key.replace("_", " "))
+        for key in ("episode", "task", "step", "tool_call", "duplicate")
     )
-    print(printable(f"{out}: {summary.format(**facts)}"))
+    losses = f"{duplicates} kept, {counted(facts['rejected'], 'bad record')} left out"
+    print(printable(f"{out}: {episodes} of {tasks}, with {steps} and {calls}; {losses}"))
     return 0
 
 

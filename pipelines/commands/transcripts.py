@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from plangrad.console import printable
+from plangrad.console import counted, printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,5 +15,5 @@ def run(arguments: Namespace) -> int:
     from plangrad.rollout.logs.transcripts import write_transcripts
 
     count = write_transcripts(arguments.folder, arguments.out)
-    print(printable(f"{arguments.out}: {count} episodes"))
+    print(printable(f"{arguments.out}: {counted(count, 'episode')}"))
     return 0

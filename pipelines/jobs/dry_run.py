@@ -6,9 +6,10 @@ from contextlib import closing
 from ruamel.yaml import YAML
 
 from plangrad.config import Config
-from plangrad.console import printable, say
+from plangrad.console import counted, printable, say
 from plangrad.eval.table import markdown_table
 from plangrad.pipelines.jobs import outputs
+from plangrad.pipelines.jobs.activity import running_job
 from plangrad.pipelines.jobs.plan import Job
 from plangrad.pipelines.jobs.preflight import check_inputs
 from plangrad.pipelines.run import jobs_for
@@ -37,6 +38,8 @@ def _first_prompt(config: Config) -> str:
 
 
 def _state(job: Job, config: Config) -> str:
+    if (running := running_job(config.out)) and job.folder == config.out / running:
+        return "running"
     state = outputs.state(job)
     if state == "stale":
         return f"stale: {outputs.why_stale(job)}"
@@ -45,26 +48,26 @@ def _state(job: Job, config: Config) -> str:
 
 
 def _work(job: Job, config: Config) -> str:
-    turns = f"of up to {config.agent.max_turns} turns"
+    turns = f"of up to {counted(config.agent.max_turns, 'turn')}"
     if job.stage == "warmstart" and (path := config.warmstart.demonstrations):
         count = len(read_demonstrations(path)[: config.warmstart.limit])
-        return f"{count} demonstrations × {config.warmstart.epochs} epochs"
+        return f"{counted(count, 'demonstration')} × {counted(config.warmstart.epochs, 'epoch')}"
     if job.stage == "collect":
         count, size = (
             len(read_tasks(config.tasks.train)[: config.collect.tasks]),
             config.collect.group_size,
         )
-        return f"{count} tasks × {size} = {count * size} episodes {turns}"
+        return f"{counted(count, 'task')} × {size} = {counted(count * size, 'episode')} {turns}"
     if job.stage == "eval":
         count = len(read_tasks(getattr(config.eval, job.label[1]))[: config.eval.limit])
-        return f"{count} episodes {turns}"
+        return f"{counted(count, 'episode')} {turns}"
     if job.stage == "select" and config.tasks.dev and config.candidates > 1:
         return (
             f"up to {config.candidates} checkpoints × {len(read_tasks(config.tasks.dev))} episodes"
         )
     return {
         "score": f"heuristics, then {config.score.judge or 'no judge'}",
-        "train": f"{config.train.algorithm}, {config.train.epochs} epochs",
+        "train": f"{config.train.algorithm}, {counted(config.train.epochs, 'epoch')}",
         "select": "take the last checkpoint",
         "export": "adapter and merged model",
     }[job.stage]

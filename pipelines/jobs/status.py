@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from plangrad.console import say
+from plangrad.console import counted, say
 from plangrad.errors import UserError
 from plangrad.eval.runs import Run
 from plangrad.manifest import read_manifest
@@ -26,7 +26,7 @@ def job_states(run: Run) -> list[tuple[str, str, str]]:
     rows = []
     for folder, job in jobs.items():
         name, manifest = run.name(folder), read_manifest(folder)
-        stored = f"{count} shards stored" if (count := len(shards(folder))) else ""
+        stored = f"{counted(count, 'shard')} stored" if (count := len(shards(folder))) else ""
         if name == running:
             rows.append((name, "running", stored))
         elif job and outputs.state(job) == "stale":

@@ -9,6 +9,7 @@ import pytest
 from filelock import FileLock
 
 from plangrad.pipelines.cli import main
+from plangrad.pipelines.jobs.activity import announced
 from plangrad.records import Episode
 from plangrad.rollout.tools.base import ToolOutage
 from plangrad.rollout.tools.calculator import Calculator
@@ -129,6 +130,13 @@ def test_a_dry_run_shows_config_prompt_and_work_and_writes_nothing(cli, tmp_path
     assert "group_size: 5" in said and "<|start|>user\nIs red warm?" in said
     assert "7 tasks × 5 = 35 episodes" in said
     assert not (tmp_path / "run").exists()
+
+
+def test_a_dry_run_sees_the_job_that_is_running(cli, out):
+    with announced(out, "round-1/train"):
+        said = cli("run", "--dry-run")
+    (row,) = [line for line in said.splitlines() if "| running " in line]
+    assert "round-1/train" in row and "1 epoch " in row
 
 
 def test_a_second_job_on_one_folder_is_refused(cli, out):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from plangrad.console import say
+from plangrad.console import counted, say
 from plangrad.lm.model import context_length, load_chat
 from plangrad.manifest import finished_manifest
 from plangrad.pipelines.cli import launch
@@ -50,7 +50,8 @@ def execute(context: Context, job: Job) -> Facts:
             rows = best_episodes(groups)
         facts = imitate(harness, rows, settings, job.policy, job.folder) | counts
     if dropped := facts.get("overlong_steps"):
-        say(f"{harness.name}: dropped {dropped} steps of over {data.max_step_tokens} tokens")
+        steps = counted(dropped, "step")
+        say(f"{harness.name}: dropped {steps} of over {data.max_step_tokens} tokens")
     facts["last_step"] = earlier + facts.pop("logged")
     tallies = ("groups", "flat_groups", "overlong_steps", "unscored_episodes", "updates")
     context.tracker.log("round", job.round, {name: facts.get(name, 0) for name in tallies})

@@ -50,8 +50,8 @@ def _advice(facts: dict[str, Any]) -> list[str]:
     advice = []
     if facts["ungraded"]:
         advice.append(
-            f"{facts['ungraded']} episodes have neither reward nor gold: name them with --reward "
-            "or --gold, or a judge has to grade them"
+            f"neither reward nor gold was found for {counted(facts['ungraded'], 'episode')}: "
+            "name those keys with --reward or --gold, or a judge has to grade the answers"
         )
     if odd := facts["rewards_out_of_range"]:
         advice.append(f"{odd} rewards are outside 0 to 1; any above 0.5 counts as right")

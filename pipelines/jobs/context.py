@@ -10,7 +10,7 @@ from plangrad import processes
 from plangrad.checkpoints import Checkpoint
 from plangrad.config import Config, ModelConfig
 from plangrad.config.endpoint import Endpoint
-from plangrad.console import Advance, progress
+from plangrad.console import Advance, counted, progress
 from plangrad.errors import RESUME, UserError
 from plangrad.pipelines.jobs.plan import Job
 from plangrad.records import Episode, Task
@@ -100,7 +100,7 @@ class Context:
         if missing := counts["missing"]:
             cap = next(filter(None, processes.gather(budget.reached())))
             raise UserError(
-                f"{name}: agent.job_{cap} is reached, with {missing} episodes to go; "
+                f"{name}: agent.job_{cap} is reached, with {counted(missing, 'episode')} to go; "
                 f"raise it, and {RESUME}"
             )
         return counts

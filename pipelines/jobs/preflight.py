@@ -10,6 +10,7 @@ from plangrad.config.base import Trait
 from plangrad.config.endpoint import Endpoint
 from plangrad.config.loader import keys_with
 from plangrad.config.sources import Source
+from plangrad.console import counted
 from plangrad.errors import UserError
 from plangrad.imports import import_function
 from plangrad.manifest import finished_manifest
@@ -138,6 +139,8 @@ def _read(source: Source, warnings: list[str], grader: str | None) -> list[Task]
             "(with score.judge, all but tasks.dev can do without)"
         )
     if without_gold:
-        fate = f"{grader} grades them" if grader else "go unscored"
-        warnings.append(f"{source}: {without_gold} tasks have no gold answer, and {fate}")
+        fate = f"{grader} will grade" if grader else "will go unscored"
+        warnings.append(
+            f"{source}: no gold answer for {counted(without_gold, 'task')}, which {fate}"
+        )
     return tasks

@@ -251,7 +251,7 @@ def test_overlap_is_reported_and_tasks_without_gold_need_a_judge(tmp_path):
         config = load_config(None, [f"tasks.train={train}", f"eval.suite={suite}", *overrides])
         return "\n".join(check_inputs(config, plan(config)))
 
-    assert "2 tasks have no gold answer" in warnings()
+    assert "no gold answer for 2 tasks" in warnings()
     assert "1 of its queries are also trained on, such as 'who is it?'" in warnings()
     with pytest.raises(UserError, match="no task has a gold answer"):
         warnings("score.judge=null")

@@ -15,6 +15,12 @@ def set_up_libraries() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     # OpenMP's idle threads spin for so long that one other busy program slows us many times over.
     os.environ.setdefault("GOMP_SPINCOUNT", "50000")
+    # oneDNN, and PyTorch above it, each keep code for the last 1,024 shapes of a product. Trees
+    # seldom repeat a size, so that would grow to hundreds of megabytes that are never used again.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "128")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
+    # What loader threads allocate stays in their own arenas, where no activation can reuse it.
+    os.environ.setdefault("HF_DEACTIVATE_ASYNC_LOAD", "1")
     import datasets
     import transformers
 

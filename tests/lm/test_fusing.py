@@ -1,5 +1,9 @@
 """Fused layers give what stock ones do, with any adapter, and with norms and biases that matter."""
 
+import os
+import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -101,3 +105,18 @@ def test_a_prelude_leaves_its_input_as_it_was(prelude):
     outputs, pullback = prelude(rows)
     assert pullback(torch.ones_like(outputs)).shape == rows.shape
     assert torch.equal(rows, before)
+
+
+def test_kernels_for_shapes_long_past_are_let_go():
+    program = """
+from plangrad.lm.runtime import set_up_libraries
+set_up_libraries()
+import torch
+from plangrad.lm.linear import multiply
+for rows in [*range(1, 201), 200, 1]:
+    multiply(torch.ones(rows, 8), torch.ones(8, 8))
+"""
+    environment = os.environ | {"ONEDNN_VERBOSE": "profile_create"}
+    log = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    latest, oldest = re.findall(r"create:(\w+),cpu,inner_product", log)[-2:]
+    assert (latest, oldest) == ("cache_hit", "cache_miss")

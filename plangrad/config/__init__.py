@@ -3,16 +3,18 @@
 from pathlib import Path
 from typing import Annotated
 
-from plangrad.config import agent, model, results, score, tools, train
-from plangrad.config.agent import AgentConfig, CollectConfig, ControllerConfig
+from plangrad.config import agent, collect, model, results, score, tools, train, warmstart
+from plangrad.config.agent import AgentConfig, ControllerConfig
 from plangrad.config.base import PACK, SHIPPED, Count, Section, Seed, Trait, UserPath, is_built_in
+from plangrad.config.collect import CollectConfig
 from plangrad.config.env import EnvConfig
 from plangrad.config.model import ModelConfig
 from plangrad.config.results import EvalConfig, ExportConfig, TrackConfig
 from plangrad.config.score import ScoreConfig
 from plangrad.config.tasks import TasksConfig
 from plangrad.config.tools import ToolsConfig
-from plangrad.config.train import TrainConfig, WarmstartConfig
+from plangrad.config.train import TrainConfig
+from plangrad.config.warmstart import WarmstartConfig
 
 __all__ = [
     "CONDITIONS",
@@ -34,7 +36,9 @@ __all__ = [
 ]
 
 CONDITIONS = [
-    item for part in (train, model, tools, agent, score, results) for item in part.CONDITIONS
+    item
+    for part in (train, warmstart, model, tools, agent, collect, score, results)
+    for item in part.CONDITIONS
 ]
 
 

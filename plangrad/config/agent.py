@@ -1,4 +1,4 @@
-"""The agent around the planner, and the collecting of its episodes."""
+"""The agent around the planner."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -7,7 +7,6 @@ from pydantic import AfterValidator, Field, model_validator
 from plangrad.config.base import (
     Condition,
     Count,
-    Fraction,
     Positive,
     Section,
     Trait,
@@ -134,21 +133,6 @@ class AgentConfig(Section):
         return self
 
 
-class CollectConfig(Section):
-    tasks: Count | None = None
-    """Tasks in each round, taken in file order from where the last round stopped; null is all."""
-    group_size: Count = 8
-    """Episodes for each task."""
-    temperature: Positive = 0.75
-    """Of sampling. At 1, a small model writes much junk, whose gradient drowns the signal."""
-    revisit: Annotated[Fraction, Trait.INPUT] = 0.0
-    """Share of a later round given to tasks whose rewards still varied in the round before."""
-    planner: Literal["model", "random"] = "model"
-    """`random` collects with no model, uniformly from an environment's valid actions."""
-    teacher: Annotated[ModelSource | None, Trait.MODEL] = None
-    """Another model that plays the planner while collecting. Evaluation and export never use it."""
-
-
 class ControllerConfig(Section):
     samples: Count = 1
     """Actions to choose among on each turn of the final evaluation and of `solve`; 1 is off."""
@@ -178,8 +162,4 @@ CONDITIONS = (
         lambda v: v != 1,
         keys("controller", "temperature value_weight heuristic_weight"),
     ),
-    Condition("collect.planner", lambda v: v == "model", keys("collect", "teacher temperature")),
-    Condition("agent.pattern", lambda v: v == "react", ("collect.planner",)),
-    Condition("rounds", lambda v: v != 1, ("collect.revisit",)),
-    Condition("collect.tasks", bool, ("collect.revisit",)),
 )

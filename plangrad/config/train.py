@@ -1,4 +1,4 @@
-"""Learning: the warm start, and then RL or a baseline."""
+"""Learning from scored episodes, by RL or a baseline."""
 
 from typing import Annotated, Literal
 
@@ -11,30 +11,12 @@ from plangrad.config.base import (
     ImportPath,
     Positive,
     Section,
-    Seed,
     Trait,
     UserPath,
     Weight,
     keys,
     unset,
 )
-from plangrad.config.sources import Source
-
-
-class WarmstartConfig(Section):
-    demonstrations: Annotated[Source | None, Trait.SOURCE] = None
-    """Queries with their actions, which the real tools replay; null skips the warm start."""
-    limit: Count | None = None
-    """Use only the first so many demonstrations."""
-    epochs: Count = 3
-    """Passes over the demonstrations."""
-    learning_rate: Weight = 8e-4
-    """Peak learning rate: reached after a tenth of the updates, and falling linearly to zero."""
-    batch_size: Count = 1
-    """Demonstrations for each update, in each process."""
-    seed: Seed | None = None
-    """Fix this so that runs with different seeds share one warm start; null is the run's seed."""
-
 
 Algorithm = Literal["grpo", "ppo", "rft", "dpo"]
 
@@ -126,9 +108,4 @@ CONDITIONS = (
     Condition("train.critic", bool, keys("train", "gae_lambda value_weight value_clip")),
     Condition("train.advantage", unset, keys("train", "divide_by_spread step_credit gae_lambda")),
     Condition("rounds", lambda v: v != 1, ("train.replay_rounds",)),
-    Condition(
-        "warmstart.demonstrations",
-        bool,
-        keys("warmstart", "limit epochs learning_rate batch_size seed"),
-    ),
 )

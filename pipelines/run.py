@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from plangrad.pipelines.jobs.context import Context
 
 STAGES = ("run", "warmstart", "collect", "score", "train", "eval", "export")
-MODULES = {"select": "jobs.selection"}
-"""A `select.py` beside the stages would hide the standard library's when one is run by path."""
+MODULES = {"select": "jobs.selection", "estimate": "jobs.estimation"}
+"""The jobs that have no command of their own."""
 HEADLINES: dict[str, Callable[[dict[str, Any]], str]] = {
     "warmstart": lambda f: ", ".join(counted(f[f"{n}s"], n) for n in ("example", "update")),
     "collect": lambda f: f"{counted(f['episodes'], 'episode')} of {counted(f['tasks'], 'task')}",
@@ -34,6 +34,7 @@ HEADLINES: dict[str, Callable[[dict[str, Any]], str]] = {
     "train": lambda f: counted(f["updates"], "update"),
     "select": lambda f: f"the final checkpoint is {f['chosen']}",
     "eval": lambda f: f"{f['correct']} of {f['total']} correct",
+    "estimate": lambda f: f"read {counted(f['episodes'], 'logged episode')}",
     "export": lambda _: "adapter and merged model reload as trained",
 }
 
@@ -50,7 +51,7 @@ def with_inputs(jobs: Sequence[Job], wanted: Sequence[Job]) -> list[Job]:
 def jobs_for(command: str, config: Config) -> tuple[list[Job], list[Job]]:
     """The jobs that a command asks for; and those with all that they build on."""
     jobs = plan(config)
-    wanted = [job for job in jobs if command in ("run", job.stage)]
+    wanted = [job for job in jobs if command in ("run", job.command)]
     if not wanted:
         cause = {
             "warmstart": "warmstart.demonstrations is not set",
@@ -89,7 +90,7 @@ def run_stage(command: str, config: Config, *, redo: bool = False) -> Run:
 
 def _conclude(command: str, config: Config, jobs: Sequence[Job], unfinished: bool) -> None:
     """What is made from finished jobs, and is no job itself. Each part has slow imports."""
-    if evaluations := [job for job in jobs if job.stage == "eval"]:
+    if evaluations := [job for job in jobs if job.command == "eval"]:
         from plangrad.pipelines.jobs.results import write_summary
 
         write_summary(evaluations, config.out)

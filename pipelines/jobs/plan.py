@@ -38,6 +38,11 @@ class Job:
     def fingerprint(self) -> str:
         return digest([self.stage, self.settings])
 
+    @property
+    def command(self) -> str:
+        """An estimate from logs takes the place of an evaluation."""
+        return "eval" if self.stage == "estimate" else self.stage
+
     def inputs(self, stage: str) -> list["Job"]:
         return [job for job in self.needs if job.stage == stage]
 

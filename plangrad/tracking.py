@@ -18,6 +18,7 @@ from plangrad.sharing import hosts_in, shareable, shareable_text
 
 METRICS = "metrics.jsonl"
 FLUSH_SECONDS = 0.5
+MOST_FAMILIES = 50
 
 
 class Artifact(NamedTuple):
@@ -27,6 +28,13 @@ class Artifact(NamedTuple):
     inputs: Sequence[str]
     """The names of the artifacts that it was made from."""
     facts: Mapping[str, Any]
+
+
+def family_accuracies(by_family: Mapping[str, Mapping[str, Any]]) -> dict[str, float]:
+    """A metric for each of the largest families, from its `correct` and `total`."""
+    largest = sorted(by_family.items(), key=lambda item: -item[1]["total"])[:MOST_FAMILIES]
+    shares = {f"accuracy/{name}": counts["correct"] / counts["total"] for name, counts in largest}
+    return shares if len(by_family) > 1 else {}
 
 
 class Tracker:

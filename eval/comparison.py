@@ -76,6 +76,7 @@ def compare(contenders: Sequence[Contender], k: int = 1) -> dict[str, Any]:
         "comparisons": [
             {"baseline": contenders[0].name, "candidate": contender.name}
             | _against(outcomes[0], seeds, shared, measure)
+            | {"still_wrong": _never_right([*contenders[0].seeds, *contender.seeds], shared)}
             for contender, seeds in zip(contenders[1:], outcomes[1:], strict=True)
         ],
     }
@@ -84,6 +85,12 @@ def compare(contenders: Sequence[Contender], k: int = 1) -> dict[str, Any]:
 def _named(task: Task) -> str:
     """An environment's task may have no query, and be known by its columns."""
     return task.query or ", ".join(f"{name}: {value}" for name, value in task.info.items())
+
+
+def _never_right(seeds: Sequence[Evaluation], items: Sequence[Graded]) -> list[dict[str, str]]:
+    solved = {item.task.id for seed in seeds for item in seed.graded if item.right}
+    tasks = (item.task for item in items if item.task.id not in solved)
+    return [{"id": task.id, "query": _named(task), "family": task.family} for task in tasks]
 
 
 def _by_task(seeds: Seeds, items: Sequence[Graded]) -> list[float]:

@@ -1,5 +1,6 @@
 """Summaries and comparisons as Markdown, which reads well in a terminal and pastes anywhere."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -125,16 +126,21 @@ def _pair(pair: Mapping[str, Any]) -> Iterator[str]:
     yield markdown_table(rows)
     for word, sign in (("Won", 1), ("Lost", -1)):
         found = [item for item in pair["changed"] if sign * (item["after"] - item["before"]) > 0]
-        lines = [
-            f"  {item['id']}  {shorten(item['query'], QUERY_WIDTH)}" for item in found[:LISTED]
-        ]
-        if len(found) > LISTED:
-            lines.append(f"  and {len(found) - LISTED} more, which --json lists")
-        if found:
-            yield "\n".join([f"{word}:", *lines])
+        yield from _listing(word, found)
+    families = Counter(item["family"] for item in pair["still_wrong"]).most_common()
+    tally = ", ".join(f"{family} {count}" for family, count in families)
+    yield from _listing("Still wrong" + f" ({tally})" * (len(families) > 1), pair["still_wrong"])
     sentence = SENTENCES[pair["verdict"]].format(**pair)
     regressed = f" It is clearly worse on {', '.join(pair['regressed'])}."
     yield sentence + (regressed if pair["regressed"] else "")
+
+
+def _listing(heading: str, tasks: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    lines = [f"  {task['id']}  {shorten(task['query'], QUERY_WIDTH)}" for task in tasks[:LISTED]]
+    if len(tasks) > LISTED:
+        lines.append(f"  and {len(tasks) - LISTED} more, which --json lists")
+    if tasks:
+        yield "\n".join([f"{heading}:", *lines])
 
 
 def shorten(text: str, width: int) -> str:

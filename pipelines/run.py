@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from plangrad.pipelines.jobs.context import Context
 
 STAGES = ("run", "warmstart", "collect", "score", "train", "eval", "export")
+LEARN = "learn"
+"""Every job up to the final checkpoint, so that a sweep's trials meet no test set."""
 MODULES = {"select": "jobs.selection", "estimate": "jobs.estimation"}
 """The jobs that have no command of their own."""
 HEADLINES: dict[str, Callable[[dict[str, Any]], str]] = {
@@ -52,6 +54,8 @@ def jobs_for(command: str, config: Config) -> tuple[list[Job], list[Job]]:
     """The jobs that a command asks for; and those with all that they build on."""
     jobs = plan(config)
     wanted = [job for job in jobs if command in ("run", job.command)]
+    if command == LEARN:
+        wanted = [job for job in jobs if job.command not in ("eval", "export")]
     if not wanted:
         cause = {
             "warmstart": "warmstart.demonstrations is not set",
@@ -64,7 +68,7 @@ def jobs_for(command: str, config: Config) -> tuple[list[Job], list[Job]]:
 
 
 def run_stage(command: str, config: Config, *, redo: bool = False) -> Run:
-    """`command` is one of `STAGES`."""
+    """`command` is one of `STAGES`, or `LEARN`."""
     wanted, involved = jobs_for(command, config)
     warnings = check_inputs(config, wanted)
     with outputs.exclusive(config.out), _Runner(config, redo) as runner:

@@ -1,11 +1,13 @@
-"""A planner with no model, which draws uniformly from the environment's valid actions."""
+"""A planner with no model, which draws from the environment's valid actions."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from plangrad.errors import UserError
+from plangrad.errors import UserError, first_line
 from plangrad.files import digest
-from plangrad.records import Step, Usage
+from plangrad.imports import import_function
+from plangrad.records import Action, Step, Usage
 from plangrad.rollout.planners.base import Choice, EndEpisode
 from plangrad.rollout.prompts.formats import ActionFormat
 from plangrad.rollout.prompts.memory import Memory, PromptFormat
@@ -14,6 +16,8 @@ from plangrad.rollout.prompts.memory import Memory, PromptFormat
 @dataclass(frozen=True)
 class RandomPlanner:
     prompt: PromptFormat[ActionFormat]
+    action_weights: str | None = None
+    """The user's function that says how likely each action is. Without it, all are alike."""
 
     async def decide(self, memory: Memory, seed: str) -> Choice:
         if memory.must_answer:
@@ -30,6 +34,20 @@ class RandomPlanner:
                 "collect.planner=random needs an environment whose valid_actions lists what can "
                 "be done, with its input, until it is done"
             )
-        action = random.Random(seed).choice(whole)
+        action = self._draw(memory, whole, random.Random(seed))
         state, text = digest(self.prompt.request(memory)), self.prompt.format.write([action])
         return Choice(Step(state=state, text=text, action=action), (action,), Usage())
+
+    def _draw(self, memory: Memory, actions: Sequence[Action], draw: random.Random) -> Action:
+        if self.action_weights is None:
+            return draw.choice(actions)
+        key = "collect.action_weights"
+        weigh = import_function(self.action_weights, key)
+        messages = [message._asdict() for message in self.prompt.messages(memory)]
+        try:
+            weights = [float(weight) for weight in weigh(messages, actions)]
+            if len(weights) != len(actions) or min(weights) < 0:
+                raise ValueError(f"it must give {len(actions)} weights, of which none is negative")
+            return draw.choices(actions, weights)[0]
+        except Exception as error:
+            raise UserError(f"{key}: {self.action_weights}: {first_line(error)}") from error

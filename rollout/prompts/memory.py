@@ -27,6 +27,8 @@ class Memory:
     loop: Loop | None = None
     valid_actions: tuple[Action, ...] = ()
     """All that the environment allows now. Empty where it gives no list."""
+    opening: str = ""
+    """The end of `query`: what the environment showed before the first turn."""
 
     @property
     def role(self) -> str:
@@ -35,10 +37,28 @@ class Memory:
     def window(self, turns: int | None) -> tuple[str, list[Step]]:
         """The opening message and the latest turns. What a user said is never forgotten."""
         places = [place for place, step in enumerate(self.steps) if step.actor != USER]
+        brief = self.loop.brief if self.loop else self.query
+        if turns == 0:
+            return self._present(brief), []
         start = places[-(turns or len(places)) :][0] if places else len(self.steps)
-        said = [step.text for step in self.steps[:start] if step.actor == USER]
-        opening = "\n".join([self.loop.brief if self.loop else self.query, *said])
-        return quote_markers(opening), self.steps[start:]
+        return quote_markers("\n".join([brief, *_said(self.steps[:start])])), self.steps[start:]
+
+    def _present(self, brief: str) -> str:
+        """With no history, the latest result takes the place of the environment's opening.
+
+        A turn that failed shows no state, so its error follows the result before it.
+        """
+        own = [step for step in self.steps if step.actor != USER]
+        worked = (step for step in reversed(own) if any(call.result.ok for call in step.calls))
+        latest = next(worked, None)
+        told = [brief.removesuffix(self.opening).rstrip() if latest else brief, *_said(self.steps)]
+        seen = [latest] if latest else []
+        seen += [step for step in own[-1:] if step is not latest]
+        return "\n".join(filter(None, [*map(quote_markers, told), *map(observation, seen)]))
+
+
+def _said(steps: Sequence[Step]) -> list[str]:
+    return [step.text for step in steps if step.actor == USER]
 
 
 def shown(result: ToolResult) -> str:
@@ -62,7 +82,7 @@ class PromptFormat(Generic[F]):
     format: F
     roles: Mapping[str, Role]
     memory_turns: int | None
-    """None shows all the turns."""
+    """None shows all the turns, and 0 only the latest result."""
     thinking: bool = False
 
     @property

@@ -188,6 +188,8 @@ class Step(Record):
     """The environment's own name for the state in which the step was decided."""
     reward: float | None = None
     """What the environment paid for this step."""
+    request: JsonObject = {}
+    """The `messages` and `tools` that a user's agent sent, if they are not the episode so far."""
 
     @property
     def actions(self) -> tuple[Action, ...]:
@@ -256,6 +258,8 @@ class Episode(Record):
     """What the environment's `reset` returned."""
     environment: EnvironmentResult | None = None
     """None where the tools had no state."""
+    from_program: bool = False
+    """`agent.program` played it, so `system` and `tools` are that agent's."""
 
     @property
     def query(self) -> str:
@@ -270,7 +274,7 @@ class Episode(Record):
     @property
     def is_logged(self) -> bool:
         """It is another agent's. A transcript of our own agent keeps the id that it had."""
-        return self.id.startswith(LOGGED_PREFIX)
+        return self.from_program or self.id.startswith(LOGGED_PREFIX)
 
     @property
     def briefing(self) -> Briefing:

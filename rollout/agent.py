@@ -48,6 +48,8 @@ def play(
 
 
 async def _episode(agent: Agent, name: str, task: Task) -> Episode:
+    if agent.program:
+        return await agent.program(name, task)
     environment = agent.environment(name)
     attempt = Attempt(agent, environment, task.query, name, Budget.of(agent.settings, "episode"))
     episode = Episode(id=name, task=task, steps=(), answer="", ending="outage")

@@ -16,8 +16,10 @@ from plangrad.records import (
     USER,
     Action,
     Ending,
+    Episode,
     Loop,
     Step,
+    Task,
     Usage,
     Verdict,
 )
@@ -56,6 +58,8 @@ class Agent:
     reviewer: Writer | None = None
     specialist: Planner | None = None
     """It plays the specialists, if the planner does not."""
+    program: Callable[[str, Task], Awaitable[Episode]] | None = None
+    """Plays an episode with the user's own agent, in place of our loop."""
 
 
 @dataclass(eq=False)

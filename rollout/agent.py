@@ -58,7 +58,7 @@ async def _episode(agent: Agent, name: str, task: Task) -> Episode:
             async with agent.in_step():
                 await environment.open()
                 episode = episode.model_copy(update={"opening": await environment.reset(task.info)})
-            attempt.query = episode.query
+            attempt.query, attempt.opening = episode.query, episode.opening
             ending, answer = await _solve(attempt)
             async with agent.in_step():
                 result = await environment.result()

@@ -71,6 +71,8 @@ class Attempt:
     query: str
     seed: str
     budget: Budget
+    opening: str = ""
+    """The end of `query` that came from the environment."""
     steps: list[Step] = field(default_factory=list)
     _loops: int = 0
 
@@ -79,7 +81,7 @@ class Attempt:
         self._loops += 1
         is_plain = (self._loops, role, brief) == (1, SOLVE, self.query)
         loop = None if is_plain else Loop(number=self._loops, role=role, brief=brief)
-        return Memory(self.query, loop=loop)
+        return Memory(self.query, loop=loop, opening=self.opening)
 
     async def decide(self, memory: Memory) -> tuple[Step, tuple[Action, ...]]:
         """The planner's next step, which is not yet among `steps`."""

@@ -6,6 +6,7 @@ from plangrad.config.base import (
     Condition,
     Count,
     Fraction,
+    ImportPath,
     Positive,
     Section,
     Trait,
@@ -25,12 +26,15 @@ class CollectConfig(Section):
     """Share of a later round given to tasks whose rewards still varied in the round before."""
     planner: Literal["model", "random"] = "model"
     """`random` collects with no model, uniformly from an environment's valid actions."""
+    action_weights: Annotated[ImportPath | None, Trait.CODE] = None
+    """Your function of the messages and the valid actions, which says how likely each one is."""
     teacher: Annotated[ModelSource | None, Trait.MODEL] = None
     """Another model that plays the planner while collecting. Evaluation and export never use it."""
 
 
 CONDITIONS = (
     Condition("collect.planner", lambda v: v == "model", keys("collect", "teacher temperature")),
+    Condition("collect.planner", lambda v: v == "random", ("collect.action_weights",)),
     Condition("agent.pattern", lambda v: v == "react", ("collect.planner",)),
     Condition("rounds", lambda v: v != 1, ("collect.revisit",)),
     Condition("collect.tasks", bool, ("collect.revisit",)),

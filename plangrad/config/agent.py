@@ -28,7 +28,7 @@ PatternName = Literal[
     "reflect+supervisor",
 ]
 SpecialistName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
-Retries = Annotated[int, Field(ge=0, strict=True)]
+CountFromZero = Annotated[int, Field(ge=0, strict=True)]
 
 
 class Specialist(Section):
@@ -65,11 +65,11 @@ class AgentConfig(Section):
     """Sample only replies that parse, and that fit a tool's schema or are valid actions."""
     max_turns: Count = 10
     """Turns of one loop before an answer is forced."""
-    memory_turns: Count = 5
-    """How many of the latest turns a prompt shows."""
+    memory_turns: CountFromZero = 5
+    """How many of the latest turns a prompt shows; 0 shows the query and the latest result."""
     patience: Count = 3
     """The verifier forces an answer after this many useless turns in a row."""
-    argument_retries: Retries = 3
+    argument_retries: CountFromZero = 3
     """Further tries, in one loop, after arguments that do not fit a tool's schema."""
     max_new_tokens: Count = 128
     """Limit on one reply of any model in the loop, with its thought; 2,048 with `thinking`."""
@@ -81,7 +81,7 @@ class AgentConfig(Section):
     """A frozen judge that says, after the rules, whether a turn helped and whether to go on."""
     step_turns: Count = 3
     """Turns for one step of a plan."""
-    replans: Retries = 1
+    replans: CountFromZero = 1
     """New plans after a failed step."""
     notes_chars: Annotated[int, Field(ge=100)] = 1200
     """Earlier results that are handed from one loop to the next are summarised beyond this."""

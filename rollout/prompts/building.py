@@ -45,10 +45,11 @@ def briefed(prompt: Prompt, briefing: Briefing | None) -> Prompt:
     logged = main.logged_tools or {}
     # Replies are parsed into lower-case names.
     offers = {**logged, **{name.lower(): offer for name, offer in logged.items()}}
+    window = prompt.memory_turns if briefing.memory_turns is None else briefing.memory_turns
     return replace(
         _offering(prompt, offers),
         roles={**prompt.roles, SOLVE: main},
-        memory_turns=None if briefing.is_logged else briefing.memory_turns or prompt.memory_turns,
+        memory_turns=None if briefing.is_logged else window,
     )
 
 
@@ -87,9 +88,8 @@ def memories(episode: Episode, prompt: Prompt) -> Iterator[Memory | None]:
             # Episodes that were stored without `forced` show it by their ending.
             ends_plain_run = step is episode.steps[-1] and step.loop is None
             forced = step.forced or (ends_plain_run and episode.ending == "forced")
-            memory = Memory(
-                episode.query, copy(loops[step.loop]), forced, step.loop, step.valid_actions
-            )
+            earlier, valid = copy(loops[step.loop]), step.valid_actions
+            memory = Memory(episode.query, earlier, forced, step.loop, valid, episode.opening)
             if memory.role not in prompt.roles:
                 raise UserError(
                     f"episode {episode.id} has a {memory.role}, who is not among agent.specialists"

@@ -68,7 +68,6 @@ def _briefing(manifest: Manifest) -> dict[str, Any]:
     found = {
         "system": manifest.facts.get("system_prompt"),
         "tools": read_tools(manifest.facts.get("tool_schemas")),
-        "memory_turns": manifest.config.get("agent", {}).get("memory_turns")
-        or manifest.settings.get("agent.memory_turns"),
+        "memory_turns": manifest.setting("agent.memory_turns"),
     }
-    return {name: value for name, value in found.items() if value}
+    return {name: value for name, value in found.items() if value or value == 0}

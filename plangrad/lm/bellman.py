@@ -4,6 +4,7 @@ Q is regressed on a step's reward plus the next state's V, and V on the Q of the
 there. Only actions that are given get a value, so no maximum picks out an error of the fit.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor
 
 END = -1
 """Follows the last step of an episode that has ended."""
-RIDGES = (1e-6, 1e-4, 1e-2, 0.1, 1.0, 10.0)
+RIDGES = (1e-6, 1e-4, 1e-2, 0.1, 1.0, 10.0, 100.0)
 """For features of unit variance. Recurring states bear the least, and unique ones need much."""
 UNTESTED_RIDGE = 1e-2
 HELD_OUT_EVERY = 5
@@ -68,20 +69,20 @@ def fit_values(
     """
     problem = _Problem(states.double(), actions.double(), gamma, expectile, choices)
     held_out = transitions.tasks % HELD_OUT_EVERY == 1
-    ridge, error, explained = UNTESTED_RIDGE, None, None
+    trial = _Trial(UNTESTED_RIDGE, UNTESTED_RIDGE, None, None)
     if held_out.any() and not held_out.all():
-        unseen = _merged(transitions, held_out)
-        v, q = problem.solve(_merged(transitions, ~held_out), RIDGES)
-        targets = problem.targets(unseen, problem.states @ v, _bounds(transitions, gamma))
-        errors = _mean((targets - (problem.actions @ q)[unseen.actions]) ** 2, unseen.counts)
-        best = int(errors.argmin())
-        spread = _mean((targets - _mean(targets, unseen.counts)) ** 2, unseen.counts)[best]
-        ridge, error = RIDGES[best], float(errors[best].sqrt())
-        explained = float(1 - errors[best] / spread) if spread > 1e-18 else 0.0
+        trial = problem.best_ridges(_merged(transitions, ~held_out), _merged(transitions, held_out))
     everything = _merged(transitions, torch.ones_like(held_out))
-    v, q = (head[:, 0] for head in problem.solve(everything, (ridge,)))
+    v, q = (head[:, 0] for head in problem.solve(everything, [trial.v_ridge], [trial.q_ridge]))
     values = (problem.states @ v).float(), (problem.actions @ q).float()
-    return Fit(torch.stack([v, q]).float(), *values, error, explained)
+    return Fit(torch.stack([v, q]).float(), *values, trial.error, trial.explained)
+
+
+class _Trial(NamedTuple):
+    v_ridge: float
+    q_ridge: float
+    error: float | None
+    explained: float | None
 
 
 class _Problem(NamedTuple):
@@ -91,13 +92,38 @@ class _Problem(NamedTuple):
     expectile: float
     choices: Choices | None
 
-    def solve(self, steps: Transitions, ridges: tuple[float, ...]) -> tuple[Tensor, Tensor]:
-        """The weights [F, R] of V and of Q, for each of R ridges."""
+    def best_ridges(self, seen: Transitions, unseen: Transitions) -> _Trial:
+        """V gets a ridge of its own. With Q's, it would learn the one action of each unique state
+        by heart, and leave no action an advantage."""
+        errors, _, taken = self._test(seen, unseen, RIDGES)
+        taken = taken[:, [int(errors.argmin())] * len(RIDGES)]
+        v = _Regression(self.states, seen.states, seen.counts, RIDGES)(taken[seen.actions])
+        gaps = taken[unseen.actions] - (self.states @ v)[unseen.states]
+        v_ridge = RIDGES[int(_mean(gaps**2, unseen.counts).argmin())]
+        errors, spreads, _ = self._test(seen, unseen, [v_ridge] * len(RIDGES))
+        best = int(errors.argmin())
+        explained = float(1 - errors[best] / spreads[best]) if spreads[best] > 1e-18 else 0.0
+        return _Trial(v_ridge, RIDGES[best], float(errors[best].sqrt()), explained)
+
+    def _test(
+        self, seen: Transitions, unseen: Transitions, v_ridges: Sequence[float]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """By Q's ridge: its squared error [R], its targets' variance [R], and Q [A, R]."""
+        v, q = self.solve(seen, v_ridges, RIDGES)
+        targets = self.targets(unseen, self.states @ v, _bounds(seen, self.gamma))
+        taken, counts = self.actions @ q, unseen.counts
+        errors = _mean((targets - taken[unseen.actions]) ** 2, counts)
+        return errors, _mean((targets - _mean(targets, counts)) ** 2, counts), taken
+
+    def solve(
+        self, steps: Transitions, v_ridges: Sequence[float], q_ridges: Sequence[float]
+    ) -> tuple[Tensor, Tensor]:
+        """The weights [F, R] of V and of Q, for each of R pairs of ridges."""
         choices = self.choices or Choices(steps.states, steps.actions, steps.counts)
-        fit_q = _Regression(self.actions, steps.actions, steps.counts, ridges)
-        fit_v = _Regression(self.states, choices.states, choices.weights, ridges)
+        fit_q = _Regression(self.actions, steps.actions, steps.counts, q_ridges)
+        fit_v = _Regression(self.states, choices.states, choices.weights, v_ridges)
         bounds, settled = _bounds(steps, self.gamma), TOLERANCE * steps.rewards.abs().max()
-        values = self.states.new_zeros(len(self.states), len(ridges))
+        values = self.states.new_zeros(len(self.states), len(v_ridges))
         for _ in range(MAX_SWEEPS):
             q = fit_q(self.targets(steps, values, bounds))
             now, taken = values[choices.states], (self.actions @ q)[choices.actions]
@@ -125,7 +151,7 @@ class _Regression:
     """Weighted ridge regression on standardised features, factorised once for many targets."""
 
     def __init__(
-        self, features: Tensor, rows: Tensor, weights: Tensor, ridges: tuple[float, ...]
+        self, features: Tensor, rows: Tensor, weights: Tensor, ridges: Sequence[float]
     ) -> None:
         """Sample n has the features [N, F] of `rows[n]`, and `weights[n]`."""
         self._features, self._rows = features[:, :-1], rows

@@ -54,6 +54,16 @@ def test_rewards_that_can_only_be_memorised_show_in_the_error_and_are_not_fitted
     assert fit.action_values.abs().mean() < 0.6
 
 
+def test_a_state_that_was_seen_once_does_not_explain_its_actions_reward_away():
+    torch.manual_seed(0)
+    each, rewards = torch.arange(60), (torch.arange(60) % 3 == 0).float()
+    states = torch.nn.functional.pad(torch.randn(60, 80), (0, 1), value=1.0)
+    actions = torch.nn.functional.pad(rewards[:, None].repeat(1, 80), (0, 1), value=1.0)
+    steps = Transitions(each, each, rewards, torch.full([60], END), torch.ones(60), each)
+    fit = fit_values(states, actions, steps, 1.0, 0.9)
+    assert fit.error < 0.01 and (fit.action_values - fit.state_values)[rewards == 0].max() < -0.5
+
+
 def test_one_task_has_no_held_out_error():
     fit = fit_values(features(2), features(4), logged(HALVES, tasks=1), 0.9)
     assert fit.error is None and fit.action_values[3] == pytest.approx(1, abs=0.05)

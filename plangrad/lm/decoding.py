@@ -11,6 +11,7 @@ from plangrad.lm.blocks import Branch
 from plangrad.lm.caches import GROWTH, SlotCache, StateCache
 from plangrad.lm.forward import Logits, Span, device_of, run_layout, run_padded
 from plangrad.lm.model import LanguageModel
+from plangrad.lm.repeats import RememberingDecoder
 from plangrad.lm.traits import traits_of
 from plangrad.lm.tree import PrefixTree
 
@@ -33,6 +34,10 @@ class Decoder(Protocol):
 
 
 def decoder_for(lm: LanguageModel) -> Decoder:
+    return RememberingDecoder(_engine_for(lm))
+
+
+def _engine_for(lm: LanguageModel) -> Decoder:
     if not lm.tree:
         return PaddedDecoder(lm)
     switch = traits_of(lm.model).switch

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 
 from plangrad.console import counted, say
 from plangrad.lm.model import context_length, load_chat
@@ -11,8 +13,11 @@ from plangrad.pipelines.jobs.context import Context, Facts
 from plangrad.pipelines.jobs.outputs import scratch_folder
 from plangrad.pipelines.jobs.plan import Job, reference_policy
 from plangrad.pipelines.jobs.settings import has_other_prompts
+from plangrad.records import Episode, Sample, Step
+from plangrad.rollout.prompts.building import memories, prompt_of
 from plangrad.store import scored_shards
 from plangrad.train.harness import Harness
+from plangrad.train.iql import train_iql
 from plangrad.train.round import train_round
 from plangrad.train.trajectories import EpisodeSource, TrainingData
 
@@ -28,6 +33,7 @@ def execute(context: Context, job: Job) -> Facts:
         start_policy=job.policy.identity,
         reference_policy=reference.identity,
         excluded=context.held_out(job),
+        next_prompt=partial(_next_prompt, context) if settings.has_critic else None,
     )
     earlier = sum(finished_manifest(j.folder).facts["last_step"] for j in job.inputs("train"))
 
@@ -37,12 +43,14 @@ def execute(context: Context, job: Job) -> Facts:
     context.free_planner()
     scratch = scratch_folder(config.out, job)
     harness = Harness(config, context.name(job), scratch, log, keep=config.candidates)
-    if settings.algorithm in ("grpo", "ppo"):
+    if settings.algorithm in ("grpo", "ppo", "iql"):
         first, last = (1 - settings.decay * n / config.rounds for n in (job.round - 1, job.round))
         previous = next((other.folder for other in job.inputs("train")), None)
-        facts = train_round(
-            harness, data, job.policy, reference, (first, last), previous, job.folder
-        )
+        rest = (first, last), previous, job.folder
+        if settings.algorithm == "iql":
+            facts = train_iql(harness, data, job.policy, *rest)
+        else:
+            facts = train_round(harness, data, job.policy, reference, *rest)
     else:
         # TRL takes seconds to import, and RL does not need it.
         from plangrad.train.imitation import best_episodes, imitate, preferences
@@ -57,9 +65,13 @@ def execute(context: Context, job: Job) -> Facts:
     if dropped := facts.get("overlong_steps"):
         steps = counted(dropped, "step")
         say(f"{harness.name}: dropped {steps} of over {data.max_step_tokens} tokens")
+    facts["max_step_tokens"] = data.max_step_tokens
     facts["last_step"] = earlier + facts.pop("logged")
     tallies = ("groups", "flat_groups", "overlong_steps", "unscored_episodes", "updates")
-    context.tracker.log("round", job.round, {name: facts.get(name, 0) for name in tallies})
+    figures = {name: facts.get(name, 0) for name in tallies}
+    if facts.get("value_error") is not None:
+        figures |= {name: facts[name] for name in ("value_error", "value_explained")}
+    context.tracker.log("round", job.round, figures)
     return facts
 
 
@@ -79,6 +91,19 @@ def _collection(context: Context, scores: Job) -> EpisodeSource:
         served = manifest.facts.get("served", manifest.config.get("agent", {}).get("server"))
         return EpisodeSource(shards, None if served else manifest.facts["policy"])
     return EpisodeSource(shards, None, lambda episode: context.factory.tokenised(episode, chat))
+
+
+def _next_prompt(context: Context, episode: Episode, source: EpisodeSource) -> Sample:
+    """The prompt of one more step in the loop where the episode stopped, with an empty reply."""
+    prompt = prompt_of(episode, context.factory.prompt)
+    if source.tokenise:  # Its other steps are shown with no thought too.
+        prompt = replace(prompt, thinking=False)
+    unplayed = Step(state="", text="", action=None, loop=episode.steps[-1].loop)
+    longer = episode.model_copy(update={"steps": (*episode.steps, unplayed), "ending": "truncated"})
+    *_, memory = memories(longer, prompt)
+    assert memory is not None
+    chat = load_chat(context.config.model.name)
+    return Sample.given(prompt.encode(memory, chat), [chat.end_of_turn])
 
 
 if __name__ == "__main__":

@@ -68,7 +68,10 @@ def step_credit(group: Sequence[Trajectory], config: TrainConfig) -> list[list[f
 def gae_advantages(group: Sequence[Trajectory], config: TrainConfig) -> list[list[float]]:
     """PPO: GAE over planner steps, so that the length of an observation discounts nothing."""
     gamma, lam = config.gamma, config.gae_lambda
-    return [gae(step_rewards(item), [s.value for s in item.steps], gamma, lam) for item in group]
+    return [
+        gae(step_rewards(item), [*(s.value for s in item.steps), item.value_after], gamma, lam)
+        for item in group
+    ]
 
 
 def reward_to_go(group: Sequence[Trajectory], config: TrainConfig) -> list[list[float]]:
@@ -83,7 +86,7 @@ def reward_to_go(group: Sequence[Trajectory], config: TrainConfig) -> list[list[
 
 
 def gae(rewards: Sequence[float], values: Sequence[float], gamma: float, lam: float) -> list[float]:
-    """GAE (Schulman et al. 2016): rewards [S], values [S] -> [S]. Nothing follows step S."""
-    steps = zip(rewards, values, [*values[1:], 0.0], strict=True)
+    """GAE (Schulman et al. 2016): rewards [S], values [S + 1] -> [S]."""
+    steps = zip(rewards, values[:-1], values[1:], strict=True)
     errors = [reward + gamma * following - value for reward, value, following in steps]
     return discounted_sums(errors, gamma * lam)

@@ -10,7 +10,7 @@ from plangrad.config import TrainConfig
 from plangrad.errors import UserError
 from plangrad.imports import import_function
 from plangrad.train import advantages, losses
-from plangrad.train.returns import costs_to_go, is_flat, levelled, returns_to_go
+from plangrad.train.returns import costs_to_go, discounts_to_end, is_flat, levelled, returns_to_go
 from plangrad.train.trajectories import Trajectory, Update
 
 
@@ -19,10 +19,6 @@ class Algorithm:
     config: TrainConfig
     advantage: advantages.AdvantageFunction
     loss: losses.LossFunction
-
-    @property
-    def has_critic(self) -> bool:
-        return self.config.algorithm == "ppo" and self.config.critic
 
     def why_flat(self, group: Sequence[Trajectory]) -> str | None:
         """What keeps a group from teaching anything, worded to follow "in 3 groups"."""
@@ -53,8 +49,15 @@ class Algorithm:
 
     def value_targets(self, update: Update) -> list[float]:
         """What the critic learns to predict: the discounted return from each decision on."""
-        trajectories = (item for group in self._ppo_groups(update) for item in group)
-        return [to_go for item in trajectories for to_go in returns_to_go(item, self.config.gamma)]
+        gamma = self.config.gamma
+        return [
+            to_go + discount * item.value_after
+            for group in self._ppo_groups(update)
+            for item in group
+            for to_go, discount in zip(
+                returns_to_go(item, gamma), discounts_to_end(item, gamma), strict=True
+            )
+        ]
 
     def token_losses(self, tokens: losses.Tokens) -> Tensor:
         found = self.loss(tokens, self.config)

@@ -5,22 +5,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from plangrad import processes
 from plangrad.checkpoints import CRITIC_WEIGHTS
-from plangrad.lm.values import STATE, load_critic, values
-from plangrad.manifest import FORMAT_VERSION
+from plangrad.lm.values import STATE, load_critic, save_critic, values
 from plangrad.train.algorithms import Algorithm
 from plangrad.train.losses import clipped_value_loss
-from plangrad.train.returns import is_flat
-from plangrad.train.trajectories import Decision
+from plangrad.train.returns import discounts_to_end, is_flat
+from plangrad.train.trajectories import Decision, Update
 from plangrad.train.updates import UpdateFiles
 
 OPTIMIZER_STATE = "critic_optimizer.pt"
 RIDGE = 0.1
 FOLDS = 5
+BACKUPS = 8
+"""Each carries values back over one more episode that was cut off."""
 
 
 class Critic:
@@ -51,8 +51,7 @@ class Critic:
         self.optimizer.zero_grad()
 
     def save(self, folder: Path) -> None:
-        version = {"format_version": str(FORMAT_VERSION)}
-        save_file({"weight": self.weight.detach().cpu()}, folder / CRITIC_WEIGHTS, version)
+        save_critic(self.weight, folder)
         torch.save(self.optimizer.state_dict(), folder / OPTIMIZER_STATE)
 
     def restore(self, folder: Path) -> None:
@@ -85,6 +84,7 @@ def cross_fit(
     width = stored_features(updates.read(0).decisions).shape[-1]
     grams = torch.zeros(FOLDS, 2, width, width, dtype=torch.float64)
     moments = torch.zeros(FOLDS, 2, width, dtype=torch.float64)
+    links = torch.zeros_like(grams)
     fold_of: dict[str, int] = {}
     extremes: list[float] = []
     for update in updates:
@@ -95,31 +95,48 @@ def cross_fit(
         )
         features = stored_features(update.decisions).double()
         targets = features.new_tensor(algorithm.value_targets(update))
+        ends = _ends(update, algorithm.config.gamma, width)
         extremes += [float(targets.min()), float(targets.max())]
         for fold in set(folds.tolist()):
             by_row = features[folds == fold].transpose(0, 1)
             grams[fold] += by_row.mT @ by_row
             moments[fold] += by_row.mT @ targets[folds == fold]
+            links[fold] += by_row.mT @ ends[folds == fold]
 
     prior = load_critic(start) if start and (start / CRITIC_WEIGHTS).is_file() else None
-    gram, moment = grams.sum(0), moments.sum(0)
+    gram, moment, link = grams.sum(0), moments.sum(0), links.sum(0)
     heads = [
-        _ridge(gram - grams[fold], moment - moments[fold], prior if fresh else None)
-        for fold in range(FOLDS)
+        _ridge(gram - grams[f], moment - moments[f], link - links[f], prior if fresh else None)
+        for f in range(FOLDS)
     ]
     for index, update in enumerate(updates):
         found = [
-            values(stored_features(item.steps), heads[fold_of[item.task]])[:, STATE]
+            values(stored_features(item.states), heads[fold_of[item.task]])[:, STATE]
             for item in update.trajectories
         ]
         updates.write(index, update.with_field("value", torch.cat(found).tolist()))
     scale = 1.0 if is_flat(extremes) else max(extremes) - min(extremes)
-    return FittedHead(_ridge(gram, moment, prior), scale)
+    return FittedHead(_ridge(gram, moment, link, prior), scale)
 
 
-def _ridge(gram: Tensor, moment: Tensor, prior: Tensor | None) -> Tensor:
-    """XᵀX [2, F, F] and Xᵀy [2, F] -> the weights [2, F], drawn towards `prior` or else zero."""
+def _ends(update: Update, gamma: float, width: int) -> Tensor:
+    """[S, F]: the discounted features of the state in which each step's episode was cut off."""
+    rows = []
+    for item in update.trajectories:
+        last = stored_features([item.after])[0, STATE] if item.after else torch.zeros(width)
+        rows.append(torch.tensor(discounts_to_end(item, gamma)).outer(last))
+    return torch.cat(rows).double()
+
+
+def _ridge(gram: Tensor, moment: Tensor, link: Tensor, prior: Tensor | None) -> Tensor:
+    """XᵀX [2, F, F] and Xᵀy [2, F] -> the weights [2, F], drawn towards `prior` or else zero.
+
+    `link` [2, F, F] is Xᵀ times `_ends`, through which the head's own values add to y.
+    """
     if prior is not None:
         moment = moment + RIDGE * prior
-    weight: Tensor = torch.linalg.solve(gram + RIDGE * torch.eye(gram.shape[-1]), moment)
+    factor = torch.linalg.cholesky(gram + RIDGE * torch.eye(gram.shape[-1]))
+    weight = torch.zeros_like(moment)
+    for _ in range(BACKUPS):
+        weight = torch.cholesky_solve((moment + link @ weight[STATE])[..., None], factor)[..., 0]
     return weight.float().contiguous()

@@ -75,7 +75,7 @@ def explained_variance(values: Sequence[float], targets: Sequence[float]) -> flo
 def reason_to_stop(history: Sequence[Mapping[str, float]], config: TrainConfig) -> EarlyStop | None:
     """`history` has each update's metrics, measured before its optimiser step."""
     latest = history[-1]
-    moved = latest["kl_from_start"]
+    moved = latest.get("kl_from_start", 0.0)
     if not all(math.isfinite(value) for value in latest.values()):
         return EarlyStop("the loss or its gradient is no longer finite", diverged=True)
     if moved > config.max_kl:

@@ -69,6 +69,11 @@ def returns_to_go(trajectory: Trajectory, gamma: float = 1.0) -> list[float]:
     return discounted_sums(step_rewards(trajectory), gamma)
 
 
+def discounts_to_end(trajectory: Trajectory, gamma: float) -> list[float]:
+    """[S]: what a value after the last step counts for, seen from each step."""
+    return [gamma**left for left in range(len(trajectory.steps), 0, -1)]
+
+
 def costs_to_go(trajectory: Trajectory) -> list[float]:
     """[S]: the part of the return from each step on that is our own costs."""
     costs = [step.cost for step in trajectory.steps]

@@ -18,6 +18,7 @@ from plangrad.train.algorithms import Algorithm, choose_algorithm
 from plangrad.train.critic import Critic, cross_fit
 from plangrad.train.harness import Harness, trainer_arguments
 from plangrad.train.losses import kl_estimate
+from plangrad.train.stepping import UpdateTrainer
 from plangrad.train.trainer import PlannerTrainer
 from plangrad.train.trajectories import TrainingData
 from plangrad.train.updates import UpdateFiles, fill_in, write_updates
@@ -42,8 +43,7 @@ def train_round(
     algorithm = choose_algorithm(config.train)
     folder = harness.scratch / "updates"
     updates, counts, causes = processes.on_main(lambda: write_updates(data, algorithm, folder))
-    if not counts["groups"]:
-        raise UserError(f"{harness.name}: nothing to train on: {_why_no_groups(counts)}")
+    check_has_groups(harness, counts)
     if not updates.length:
         why = "; ".join(f"in {counted(n, 'group')} {cause}" for cause, n in causes.most_common())
         say(
@@ -58,34 +58,42 @@ def train_round(
         say(f"{harness.name}: off-policy episodes, with {gap}")
 
     critic = None
-    if algorithm.has_critic:
+    if config.train.has_critic:
         fit = partial(cross_fit, updates, algorithm, start.adapter, fresh=data.is_on_policy)
         weight, scale = processes.on_main(fit)
         critic = Critic(weight.to(processes.device()), config.train.learning_rate, scale)
-    arguments = TrainingArguments(
-        **trainer_arguments(config, harness.scratch),
-        learning_rate=config.train.learning_rate,
-        max_grad_norm=config.train.max_grad_norm,
-        max_steps=updates.length * config.train.epochs,
-    )
+    arguments = round_arguments(harness, updates.length * config.train.epochs)
     lm = load_for_training(config.model, start, config.seed)
-    moments = next(previous.glob(MOMENTS), None) if previous else None
+    moments = stored_moments(previous)
     trainer = PlannerTrainer(lm, arguments, updates, algorithm, critic, schedule, moments)
-    resume_from = processes.on_main(harness.resume_point)
-    if critic and resume_from:
-        critic.restore(resume_from)
-    harness.fit(trainer, resume_from)
-    return {**counts, **_keep_result(harness, trainer, start, output)}
+    return {**counts, **fit_and_keep(harness, trainer, start, output)}
 
 
-def _why_no_groups(counts: Counter[str]) -> str:
+def check_has_groups(harness: Harness, counts: Counter[str]) -> None:
+    if counts["groups"]:
+        return
     causes = {
         "held_out_groups": "tasks are kept for evaluation",
         "unscored_episodes": "episodes are unscored",
         "overlong_steps": "steps exceed train.max_step_tokens or the model's context",
     }
     found = [f"{counts[name]} {cause}" for name, cause in causes.items() if counts[name]]
-    return ", and ".join(found) or "no episode has a step of the planner's that is to be taught"
+    why = ", and ".join(found) or "no episode has a step of the planner's that is to be taught"
+    raise UserError(f"{harness.name}: nothing to train on: {why}")
+
+
+def round_arguments(harness: Harness, steps: int) -> TrainingArguments:
+    config = harness.config
+    return TrainingArguments(
+        **trainer_arguments(config, harness.scratch),
+        learning_rate=config.train.learning_rate,
+        max_grad_norm=config.train.max_grad_norm,
+        max_steps=steps,
+    )
+
+
+def stored_moments(previous: Path | None) -> Path | None:
+    return next(previous.glob(MOMENTS), None) if previous else None
 
 
 def _run_frozen_models(
@@ -95,7 +103,7 @@ def _run_frozen_models(
     start: Checkpoint,
     reference: Checkpoint,
 ) -> None:
-    fields = {start: ["start_logprobs", *(["features"] if algorithm.has_critic else [])]}
+    fields = {start: ["start_logprobs", *(["features"] if algorithm.config.has_critic else [])]}
     fields.setdefault(reference, []).append("reference_logprobs")
     for checkpoint, names in fields.items():
         load = partial(load_for_sampling, harness.config.model, checkpoint)
@@ -120,9 +128,14 @@ def _gap(updates: UpdateFiles, algorithm: Algorithm) -> str | None:
     )
 
 
-def _keep_result(
-    harness: Harness, trainer: PlannerTrainer, start: Checkpoint, output: Path
+def fit_and_keep(
+    harness: Harness, trainer: UpdateTrainer, start: Checkpoint, output: Path
 ) -> dict[str, Any]:
+    """Train from where an earlier attempt stopped, and publish the last good checkpoint."""
+    resume_from = processes.on_main(harness.resume_point)
+    if trainer.critic and resume_from:
+        trainer.critic.restore(resume_from)
+    harness.fit(trainer, resume_from)
     attempted = trainer.state.global_step
     steps = attempted - 1 if trainer.stop else attempted
     stop = trainer.stop or trainer.last_step_diverged()

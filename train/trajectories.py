@@ -17,6 +17,7 @@ class Decision(Record):
     state: str
     reward: float
     sample: Sample
+    text: str = ""
     cost: float = 0.0
     """The part of `reward` that is our own costs."""
     start_logprobs: tuple[float, ...] | None = None
@@ -37,6 +38,16 @@ class Trajectory(Record):
     step_costs: float = 0.0
     """The part of the return that is `step_quality` and `efficiency`. It is at most 0."""
     escalation: float = 0.0
+    after: Decision | None = None
+    """For a critic: the state in which the episode was cut off, with an empty reply."""
+
+    @property
+    def states(self) -> tuple[Decision, ...]:
+        return (*self.steps, self.after) if self.after else self.steps
+
+    @property
+    def value_after(self) -> float:
+        return self.after.value if self.after else 0.0
 
     @property
     def costs(self) -> float:
@@ -85,6 +96,19 @@ def to_trajectory(
     )
 
 
+def has_value_left(episode: Episode, score: Score) -> bool:
+    """Whether it was cut off with its outcome still open.
+
+    A state's value already includes the outcome, so none is added to an episode that was given
+    one where it stood. Nor is there more to come after an answer, or after a last chance at one.
+    """
+    last = episode.steps[-1]
+    had_last_chance = last.forced or (episode.ending == "forced" and episode.environment is None)
+    given = (score.outcome or 0.0) + (score.custom or 0.0) - sum(step.paid for step in score.steps)
+    is_settled = score.correct or last.is_final or had_last_chance or abs(given) > 1e-9
+    return episode.cut_off and not is_settled
+
+
 class Update(Record):
     """The groups behind one optimiser step."""
 
@@ -98,13 +122,18 @@ class Update(Record):
     def decisions(self) -> list[Decision]:
         return [step for trajectory in self.trajectories for step in trajectory.steps]
 
+    @property
+    def states(self) -> list[Decision]:
+        return [state for trajectory in self.trajectories for state in trajectory.states]
+
     def with_field(self, name: str, values: Sequence[object]) -> "Update":
-        """A copy in which each decision, in order, has its next value."""
+        """A copy in which each of `states`, in order, has its next value."""
         remaining = iter(values)
 
-        def filled(trajectory: Trajectory) -> Trajectory:
-            steps = (step.model_copy(update={name: next(remaining)}) for step in trajectory.steps)
-            return trajectory.model_copy(update={"steps": tuple(steps)})
+        def filled(item: Trajectory) -> Trajectory:
+            states = [state.model_copy(update={name: next(remaining)}) for state in item.states]
+            after = states.pop() if item.after else None
+            return item.model_copy(update={"steps": tuple(states), "after": after})
 
         return Update(groups=tuple(tuple(map(filled, group)) for group in self.groups))
 
@@ -126,6 +155,8 @@ class TrainingData:
     reference_policy: str | None = None
     excluded: Callable[[Task], bool] = lambda task: False
     """True for a task that is kept for evaluation."""
+    next_prompt: Callable[[Episode, EpisodeSource], Sample] | None = None
+    """What the planner would have been shown after an episode. Given where there is a critic."""
 
     @property
     def is_on_policy(self) -> bool:
@@ -157,7 +188,14 @@ class TrainingData:
             return None
         if source.tokenise:
             episode = source.tokenise(episode)
-        return to_trajectory(episode, score, partial(self._decision, source, counts))
+        found = to_trajectory(episode, score, partial(self._decision, source, counts))
+        if found and self.next_prompt and has_value_left(episode, score):
+            sample = self.next_prompt(episode, source)
+            if len(sample.prompt_ids) < self.max_step_tokens:
+                counts["cut_off_episodes"] += 1
+                after = Decision(state="", reward=0.0, sample=sample)
+                return found.model_copy(update={"after": after})
+        return found
 
     def _decision(self, source: EpisodeSource, counts: Counter[str], step: Step) -> Decision | None:
         if (sample := step.sample) is None:
@@ -172,6 +210,7 @@ class TrainingData:
             state=step.state,
             reward=0.0,
             sample=sample,
+            text=step.text,
             start_logprobs=stored.get(self.start_policy),
             reference_logprobs=stored.get(self.reference_policy),
         )

@@ -87,7 +87,7 @@ def fill_in(
     with progress(description, len(mine)) as advance:
         for index in mine:
             update = files.read(index)
-            decisions = update.decisions
+            decisions = update.states
             if missing := [name for name in fields if not all(getattr(d, name) for d in decisions)]:
                 logprobs, features = frozen_pass(model(), [step.sample for step in decisions])
                 for name in missing:

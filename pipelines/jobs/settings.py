@@ -35,7 +35,7 @@ PROMPTING = (
 )
 """The keys that decide how an episode is shown to the planner."""
 METHOD = "method"
-METHODS = {"score": 2, "train": 2, "eval": 2, "export": 2}
+METHODS = {"score": 2, "train": 3, "eval": 2, "export": 2}
 """Raise a stage's number when our code changes what it makes from the same settings."""
 
 

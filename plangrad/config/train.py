@@ -18,7 +18,7 @@ from plangrad.config.base import (
     unset,
 )
 
-Algorithm = Literal["grpo", "ppo", "rft", "dpo"]
+Algorithm = Literal["grpo", "ppo", "iql", "rft", "dpo"]
 
 
 class TrainConfig(Section):
@@ -84,8 +84,16 @@ class TrainConfig(Section):
     """Weight of the value loss."""
     value_clip: Positive = 0.2
     """How far a value may move before its loss is clipped, as a share of the range of returns."""
+    expectile: Annotated[float, Field(ge=0.5, lt=1)] = 0.9
+    """A state's value is this expectile of its actions': at 0.5 their mean, and near 1 the best."""
+    iql_beta: Weight = 3.0
+    """How sharply IQL prefers the better actions. At 0 it imitates all of them."""
     dpo_beta: Positive = 0.1
     """DPO's inverse temperature."""
+
+    @property
+    def has_critic(self) -> bool:
+        return self.algorithm == "iql" or (self.algorithm == "ppo" and self.critic)
 
     @property
     def skips_dead_ends(self) -> bool:
@@ -99,11 +107,14 @@ def _only_for(algorithms: str, names: str) -> Condition:
 
 
 CONDITIONS = (
-    _only_for("grpo ppo", "decay clip clip_high taper kl reference average advantage loss"),
+    _only_for("grpo ppo iql", "decay"),
+    _only_for("grpo ppo", "clip clip_high taper kl reference average advantage loss"),
     _only_for("grpo ppo", "max_importance min_ess target_kl max_kl"),
     _only_for("grpo dpo", "min_spread"),
     _only_for("grpo", "divide_by_spread step_credit skip_dead_ends"),
-    _only_for("ppo", "critic gamma gae_lambda value_weight value_clip"),
+    _only_for("ppo", "critic gae_lambda value_weight value_clip"),
+    _only_for("ppo iql", "gamma"),
+    _only_for("iql", "expectile iql_beta"),
     _only_for("dpo", "dpo_beta"),
     Condition("train.critic", bool, keys("train", "gae_lambda value_weight value_clip")),
     Condition("train.advantage", unset, keys("train", "divide_by_spread step_credit gae_lambda")),

@@ -1,4 +1,4 @@
-"""What PPO's critic reads: a linear head on the planner's own last hidden state."""
+"""What a critic reads: a linear head on the planner's own last hidden state."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,14 +8,16 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from plangrad.checkpoints import CRITIC_WEIGHTS
 from plangrad.errors import UserError, first_line
+from plangrad.files import atomic
 from plangrad.lm.logprobs import score_tokens
 from plangrad.lm.model import LanguageModel
 from plangrad.lm.packing import pack
+from plangrad.manifest import FORMAT_VERSION
 from plangrad.records import Sample
 
 STATE, ACTION = 0, 1
@@ -68,10 +70,16 @@ def frozen_pass(lm: LanguageModel, samples: Sequence[Sample]) -> tuple[list[Tens
     return [logprobs[index] for index in order], torch.stack([features[index] for index in order])
 
 
+def save_critic(critic: Tensor, adapter: Path) -> None:
+    version = {"format_version": str(FORMAT_VERSION)}
+    with atomic(adapter / CRITIC_WEIGHTS) as temporary:
+        save_file({"weight": critic.detach().cpu()}, temporary, version)
+
+
 def load_critic(adapter: Path) -> Tensor:
     path = adapter / CRITIC_WEIGHTS
     if not path.is_file():
-        raise UserError(f"{adapter} has no critic: train it with train.algorithm=ppo")
+        raise UserError(f"{adapter} has no critic: train it with train.algorithm=ppo or iql")
     try:
         return load_file(path)["weight"]
     except (SafetensorError, KeyError) as error:

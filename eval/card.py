@@ -9,10 +9,13 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from plangrad.checkpoints import ADAPTER_CONFIG, Checkpoint
+from plangrad.eval.estimate_table import render_estimates
+from plangrad.eval.estimates import estimates_of
 from plangrad.eval.provenance import source_name, training_rows
 from plangrad.eval.runs import Output, Run, public_name, run_around
 from plangrad.eval.summary import Evaluation, difference, evaluate_folder
 from plangrad.eval.table import (
+    LOGS,
     accuracy_cell,
     difference_cell,
     has_scores,
@@ -50,6 +53,7 @@ def model_cards(checkpoint: Checkpoint, exporter: Run, export: Path) -> dict[str
         "training": training_rows(origin, checkpoint.adapter) if origin else [],
         "constrained": constrained,
         "results": _results(evaluations, free),
+        "estimates": _estimates(checkpoint, runs),
         "was_trained_on": any(o.manifest.facts.get("trained_on") for _, o in evaluations.values()),
     }
     environment = Environment(
@@ -99,6 +103,17 @@ def _results(evaluations: Evaluations, unconstrained: Evaluations) -> str:
                 )
     heading = ["queries", "checkpoint", "right", "this planner's lead, in points"]
     return markdown_table([heading, *rows]) if rows else ""
+
+
+def _estimates(checkpoint: Checkpoint, runs: list[Run]) -> str:
+    for run in reversed(runs):
+        if own := run.evaluations_of(checkpoint, kind="estimate").get(LOGS):
+            earlier = {
+                k: v for k, v in _earlier(run.estimates, own).items() if v.suite == own.suite
+            }
+            pairs = [(name, "this planner") for name in earlier]
+            return render_estimates(estimates_of(earlier | {"this planner": own}, pairs))
+    return ""
 
 
 def _queries(split: str, output: Output) -> str:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from plangrad.checkpoints import ADAPTER_WEIGHTS, Checkpoint
 from plangrad.config import Config
 from plangrad.errors import UserError
-from plangrad.eval.table import CHECKPOINTS, SPLITS
+from plangrad.eval.table import CHECKPOINTS, LOGS, SPLITS
 from plangrad.files import file_digest, in_order
 from plangrad.manifest import MANIFEST, Manifest, read_manifest
 from plangrad.tracking import METRICS
@@ -51,7 +51,9 @@ class Output(NamedTuple):
     def suite(self) -> dict[str, Any]:
         """Of an evaluation: what must be equal for two to be compared."""
         manifest = self.manifest
-        judging = JUDGING_KEYS if "score.judge" in manifest.settings else ()
+        # An estimate names its judge whether or not it needs one, so its outcomes are compared.
+        is_judged = "score.judge" in manifest.settings and manifest.kind == "eval"
+        judging = JUDGING_KEYS if is_judged else ()
         return {key: manifest.setting(key) for key in SUITE_KEYS} | {
             "score.grader": manifest.settings.get("score.grader.source"),
             "the judge": {key: manifest.setting(key) for key in judging},
@@ -150,6 +152,7 @@ class Run:
         learning = self.of_kind("warmstart", "collect", "score", "train", "select")
         config = dict((learning or self.outputs)[-1].manifest.config)
         latest = [found for by_name in self.evaluations.values() for found in by_name.values()]
+        latest += self.estimates.values()
         for section, outputs in (("eval", latest), ("export", self.of_kind("export"))):
             if outputs:
                 config[section] = outputs[-1].manifest.config[section]
@@ -165,13 +168,21 @@ class Run:
     @cached_property
     def evaluations(self) -> dict[str, dict[str, Output]]:
         """The latest, by set and then by checkpoint, of weights that the run still holds."""
+        return self._latest("eval")
+
+    @cached_property
+    def estimates(self) -> dict[str, Output]:
+        """The same for those from logs, by checkpoint. They hold no episodes."""
+        return self._latest("estimate").get(LOGS, {})
+
+    def _latest(self, kind: str) -> dict[str, dict[str, Output]]:
         listed: list[str] = []
         with suppress(UserError, KeyError):
-            listed = self.summary["episodes"]
+            listed = [*self.summary["episodes"], *self.summary.get("readings", ())]
         checkpoints = self.of_kind("warmstart", "select")
         current = [
             found
-            for found in self.of_kind("eval")
+            for found in self.of_kind(kind)
             if found.manifest.files
             and (not found.manifest.input_contents or any(map(found.built_on, checkpoints)))
             # `eval.checkpoint` is reported as `final`, and must not pass for the run's own.
@@ -179,7 +190,7 @@ class Run:
         ]
         current.sort(key=lambda found: (self.name(found.folder) in listed, _written(found)))
         chosen = {}
-        for split in SPLITS:
+        for split in (*SPLITS, LOGS):
             of_split = [found for found in current if found.label[1] == split]
             alike = {f.label[0]: f for f in of_split if f.suite == of_split[-1].suite}
             if alike:
@@ -187,9 +198,9 @@ class Run:
         return chosen
 
     def evaluations_of(
-        self, checkpoint: Checkpoint, *, unconstrained: bool = False
+        self, checkpoint: Checkpoint, *, unconstrained: bool = False, kind: str = "eval"
     ) -> dict[str, Output]:
-        """By set: those of the latest evaluations that measured just these weights."""
+        """By set: the latest evaluations, or estimates, that were of just these weights."""
         if checkpoint.adapter is None:
             return {}
         weights, identity = file_digest(checkpoint.adapter / ADAPTER_WEIGHTS), checkpoint.identity
@@ -198,10 +209,10 @@ class Run:
             for output in self.of_kind("warmstart", "select")
             if output.manifest.files.get(f"adapter/{ADAPTER_WEIGHTS}") == weights
         ]
-        stored = [found for found in self.of_kind("eval") if found.manifest.files]
+        stored = [found for found in self.of_kind(kind) if found.manifest.files]
         free = [found for found in stored if found.label[0] == UNCONSTRAINED]
         others = [found for found in stored if found.is_of_other_weights and found not in free]
-        own = [found for by_name in self.evaluations.values() for found in by_name.values()]
+        own = [found for by_name in self._latest(kind).values() for found in by_name.values()]
         candidates = (
             sorted(free, key=_written) if unconstrained else [*sorted(others, key=_written), *own]
         )

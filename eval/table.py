@@ -6,6 +6,8 @@ from typing import Any
 
 CHECKPOINTS = ("base", "warmstart", "final")
 SPLITS = ("suite", "heldout")
+LOGS = "logs"
+"""What stands for a set's name where `eval.heldout` is stored episodes."""
 SENTENCES = {
     "better": "Verdict: {candidate} is better than {baseline}.",
     "worse": "Verdict: {candidate} is worse than {baseline}.",
@@ -35,6 +37,11 @@ def score_cell(figures: Mapping[str, Any]) -> str:
     return f"{figures['score']:.4g} [{low:.4g}, {high:.4g}]"
 
 
+def normalised_cell(figures: Mapping[str, Any]) -> str:
+    low, high = figures["normalised_interval"]
+    return f"{figures['normalised_score']:.1f} [{low:.1f}, {high:.1f}]"
+
+
 def has_scores(columns: Iterable[Mapping[str, Any]]) -> bool:
     """Whether the mean outcome says anything that accuracy does not."""
     return any(column.get("score", column["accuracy"]) != column["accuracy"] for column in columns)
@@ -59,7 +66,7 @@ def render(summary: Mapping[str, Any]) -> str:
         columns = {name: summary[name][split] for name in names if split in summary[name]}
         if columns:
             blocks.append(markdown_table([[split, *columns], *_rows(list(columns.values()))]))
-            blocks += _training_figures(columns)
+            blocks += training_figures(columns)
     lines = [
         f"{pair}, {split}: {difference_cell(figures)} {unit_of(figures)} "
         f"({figures['won']} won, {figures['lost']} lost)"
@@ -70,7 +77,7 @@ def render(summary: Mapping[str, Any]) -> str:
     return "\n\n".join([*blocks, "\n".join([*lines, "Brackets are 95% intervals."])])
 
 
-def _training_figures(figures: Mapping[str, Mapping[str, Any]]) -> list[str]:
+def training_figures(figures: Mapping[str, Mapping[str, Any]]) -> list[str]:
     return [
         f"This is a training figure: {name} was trained on {found['trained_on']} of these queries."
         for name, found in figures.items()
@@ -82,6 +89,8 @@ def _rows(columns: Sequence[Mapping[str, Any]]) -> Iterator[list[str]]:
     yield ["all", *map(accuracy_cell, columns)]
     if has_scores(columns):
         yield ["score", *map(score_cell, columns)]
+    if all("normalised_score" in column for column in columns):
+        yield ["normalised score", *map(normalised_cell, columns)]
     for key, suffix in (("by_wording", " wording"), ("by_family", "")):
         parts = sorted({part for column in columns for part in column[key]})
         for part in parts if len(parts) > 1 else ():
@@ -111,7 +120,7 @@ def render_comparison(comparison: Mapping[str, Any]) -> str:
     if comparison["left_out"]:
         heading += f" {comparison['left_out']} more are not graded for every planner."
     blocks = [heading, markdown_table(rows)]
-    blocks += _training_figures({planner["name"]: planner for planner in comparison["planners"]})
+    blocks += training_figures({planner["name"]: planner for planner in comparison["planners"]})
     for pair in comparison["comparisons"]:
         blocks += _pair(pair)
     return "\n\n".join(blocks)

@@ -9,14 +9,15 @@ from plangrad.config import Config
 from plangrad.config.loader import load_config
 from plangrad.console import say
 from plangrad.errors import UserError
-from plangrad.eval.comparison import Contender
 from plangrad.eval.runs import Output, Run, is_run, output_at, run_around
-from plangrad.eval.summary import evaluate_folder
-from plangrad.eval.table import CHECKPOINTS, SPLITS
+from plangrad.eval.table import CHECKPOINTS, LOGS, SPLITS
 from plangrad.pipelines.jobs.plan import starting_policy
 
 EVALUATIONS = Path("runs/evaluations")
 """Checkpoints that have no stored evaluation get one here."""
+KINDS = ("eval", "estimate")
+SETS = ("heldout", "suite", LOGS)
+"""In the order in which they are preferred: what was measured comes first."""
 
 
 class Named(NamedTuple):
@@ -35,21 +36,26 @@ class Named(NamedTuple):
         return find_checkpoint(str(self.path.resolve() / place))
 
     def stored(self) -> dict[str, Output]:
-        """Its evaluations, by set."""
-        if (output := output_at(self.path)) and output.manifest.kind == "eval":
+        """Its evaluations and its estimate from logs, by set."""
+        if (output := output_at(self.path)) and output.manifest.kind in KINDS:
             return {output.label[1]: output}
         if self.run is None:
             return {}
         if self.checkpoint is None:
-            return self.run.evaluations_of(self.weights())
-        by_set = self.run.evaluations.items()
-        return {s: found[self.checkpoint] for s, found in by_set if self.checkpoint in found}
+            found = (self.run.evaluations_of(self.weights(), kind=kind) for kind in KINDS)
+            return {split: output for by_set in found for split, output in by_set.items()}
+        return _of_checkpoint(self.run, self.checkpoint)
+
+
+def _of_checkpoint(run: Run, name: str) -> dict[str, Output]:
+    by_set = run.evaluations | {LOGS: run.estimates}
+    return {split: found[name] for split, found in by_set.items() if name in found}
 
 
 def find_contenders(
     names: Sequence[str], split: str | None, k: int, config_name: str | None
-) -> tuple[str, list[Contender]]:
-    """The set on which to compare them, and their evaluations on it."""
+) -> tuple[str, list[list[Output]]]:
+    """The set on which to compare them, and for each name the outputs of its seeds on it."""
     if k < 1:
         raise UserError("-k is at least 1")
     sides = [[_planner(part) for part in _seeds(name)] for name in names]
@@ -62,14 +68,12 @@ def find_contenders(
         if not stored[planner.name]:
             config = load_config(config_name) if config_name else _config_for(planners)
             stored[planner.name] = _evaluate(planner, config, split)
-    split = split or next(
-        (s for s in reversed(SPLITS) if all(s in found for found in stored.values())), SPLITS[0]
-    )
+    shared = [name for name in SETS if all(name in found for found in stored.values())]
+    split = split or next(iter(shared), SPLITS[0])
+    if split == LOGS and (k > 1 or len(planners) > len(names)):
+        raise UserError("an estimate from logs is of one checkpoint: it has no seeds and no pass@k")
     _check(stored, split, k)
-    return split, [
-        Contender(name, [evaluate_folder(stored[planner.name][split].folder) for planner in side])
-        for name, side in zip(names, sides, strict=True)
-    ]
+    return split, [[stored[planner.name][split] for planner in side] for side in sides]
 
 
 def _seeds(name: str) -> list[str]:
@@ -101,7 +105,8 @@ def _evaluate(planner: Named, config: Config, split: str | None) -> dict[str, Ou
     from plangrad.pipelines.run import run_stage
 
     weights = planner.weights()
-    unwanted = {other: None for other in SPLITS if split not in (None, other)}
+    wanted = "heldout" if split == LOGS else split
+    unwanted = {other: None for other in SPLITS if wanted not in (None, other)}
     settings = {"checkpoint": str(weights.adapter or weights.model), **unwanted}
     update = {
         "out": EVALUATIONS / weights.identity,
@@ -109,15 +114,16 @@ def _evaluate(planner: Named, config: Config, split: str | None) -> dict[str, Ou
         "track": config.track.model_copy(update={"wandb": False}),
     }
     say(f"{planner.name} has no stored evaluation: making one in {update['out']}")
-    evaluations = run_stage("eval", config.model_copy(update=update)).evaluations
-    return {name: found["final"] for name, found in evaluations.items()}
+    return _of_checkpoint(run_stage("eval", config.model_copy(update=update)), "final")
 
 
 def _check(stored: dict[str, dict[str, Output]], split: str, k: int) -> None:
     first = next(iter(stored))
     for name, by_set in stored.items():
         if split not in by_set:
-            raise UserError(f"{name} has no evaluation on eval.{split}")
+            lacks = "estimate from logs" if split == LOGS else f"evaluation on eval.{split}"
+            hint = "; --set logs compares estimates" if LOGS in by_set else ""
+            raise UserError(f"{name} has no {lacks}{hint}")
         folder, manifest = found = by_set[split]
         if not manifest.complete:
             raise UserError(f"{folder} is unfinished or met an outage: run `plangrad eval` again")

@@ -2,6 +2,7 @@
 
 import json
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 from plangrad.console import printable, say
 
@@ -11,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("baseline", help=kinds)
     parser.add_argument("candidates", nargs="+", metavar="candidate", help="the same kinds")
     parser.add_argument(
-        "--set", choices=("suite", "heldout"), help="the default is heldout, where all have it"
+        "--set", choices=("heldout", "suite", "logs"), help="the default is the first that all have"
     )
     parser.add_argument("-k", type=int, default=1, help="compare pass@k; it needs eval.samples")
     parser.add_argument("--config", help="evaluate every planner with this config or recipe")
@@ -22,15 +23,28 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from plangrad.eval.comparison import compare
-    from plangrad.eval.table import render_comparison
+    from plangrad.eval.comparison import Contender, compare
+    from plangrad.eval.estimate_table import render_estimates
+    from plangrad.eval.estimates import estimates_of
+    from plangrad.eval.summary import evaluate_folder
+    from plangrad.eval.table import LOGS, render_comparison
     from plangrad.manifest import FORMAT_VERSION
     from plangrad.pipelines.analysis.contenders import find_contenders
 
     names = [arguments.baseline, *arguments.candidates]
-    split, contenders = find_contenders(names, arguments.set, arguments.k, arguments.config)
-    result = {"format_version": FORMAT_VERSION, "set": split, **compare(contenders, arguments.k)}
-    print(json.dumps(result, indent=2) if arguments.json else printable(render_comparison(result)))
+    split, found = find_contenders(names, arguments.set, arguments.k, arguments.config)
+    sides = list(zip(names, found, strict=True))
+    result: dict[str, Any] = {"format_version": FORMAT_VERSION, "set": split}
+    if split == LOGS:
+        pairs = [(arguments.baseline, name) for name in arguments.candidates]
+        result |= estimates_of({name: output for name, (output,) in sides}, pairs)
+    else:
+        contenders = [
+            Contender(n, [evaluate_folder(o.folder) for o in seeds]) for n, seeds in sides
+        ]
+        result |= compare(contenders, arguments.k)
+    render = render_estimates if split == LOGS else render_comparison
+    print(json.dumps(result, indent=2) if arguments.json else printable(render(result)))
     if not arguments.gate:
         return 0
     failed = [pair["candidate"] for pair in result["comparisons"] if not pair["passes_gate"]]

@@ -77,6 +77,9 @@ def _work(job: Job, config: Config) -> str:
     if job.stage == "eval":
         count = len(heldout.evaluation_tasks(config, job.label[1])[: config.eval.limit])
         return f"{counted(count, 'episode')} {turns}"
+    if job.stage == "estimate":
+        ids = {task.id for task in heldout.evaluation_tasks(config, "heldout")}
+        return f"read the logs of {counted(min(len(ids), config.eval.limit or len(ids)), 'task')}"
     if job.stage == "select" and config.tasks.dev and config.candidates > 1:
         count = len(heldout.evaluation_tasks(config, "dev"))
         return f"up to {config.candidates} checkpoints × {count} episodes"

@@ -5,23 +5,23 @@ Queries are recorded by a hash, so that the record can travel with an export.
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from plangrad import processes
 from plangrad.checkpoints import Checkpoint
 from plangrad.config import Config
-from plangrad.config.results import PART_OF_TRAINING_TASKS
+from plangrad.config.results import PART_OF_TRAINING_LOGS, PART_OF_TRAINING_TASKS
 from plangrad.data import read_demonstrations, read_tasks
 from plangrad.data.parts import plain_query
 from plangrad.errors import UserError
 from plangrad.eval.runs import run_around
 from plangrad.files import digest, write_json
 from plangrad.manifest import FORMAT_VERSION, check_version
+from plangrad.pipelines.jobs.logs import held_out_logs, inseparable, stored_tasks
 from plangrad.pipelines.jobs.plan import Job
 from plangrad.records import Demonstration, Task
-from plangrad.store import read_table, shards
 
 HELD_OUT_SHARE = 0.2
 MOST_HELD_OUT = 500
@@ -30,7 +30,7 @@ TRAINED_ON = "trained-on.json"
 
 def query_key(item: Task | Demonstration, config: Config) -> str:
     """In an environment one query can open many different tasks, so the whole row counts."""
-    if not config.env.kind:
+    if not (item.info and (config.env.kind or not item.query)):
         return digest(plain_query(item.query))
     return digest({name: str(value) for name, value in item.info.items() if name != "id"})
 
@@ -51,15 +51,47 @@ def demonstrations(config: Config) -> list[Demonstration]:
 
 def evaluation_tasks(config: Config, split: str) -> list[Task]:
     """All of `suite`, `heldout` or `dev`, whatever `eval.limit` is."""
-    source = config.tasks.dev if split == "dev" else getattr(config.eval, split)
+    if split == "dev":
+        return _dev_tasks(config)
+    source = getattr(config.eval, split)
+    if split == "heldout" and held_out_logs(config):
+        return _logged_tasks(config)
     if source != PART_OF_TRAINING_TASKS:
         return read_tasks(source, for_environment=bool(config.env.kind)) if source else []
     # By hash, so that the part depends neither on the seed nor on the order of the file.
     by_key = defaultdict(list)
     for task in training_tasks(config):
         by_key[query_key(task, config)].append(task)
-    count = min(max(round(HELD_OUT_SHARE * len(by_key)), 1), MOST_HELD_OUT)
-    return [task for key in sorted(by_key)[:count] for task in by_key[key]]
+    return [task for key in sorted(by_key)[: _part_of(len(by_key))] for task in by_key[key]]
+
+
+def _part_of(count: int) -> int:
+    return min(max(round(HELD_OUT_SHARE * count), 1), MOST_HELD_OUT)
+
+
+def _logged_tasks(config: Config) -> list[Task]:
+    """A task is listed once for each query that its attempts opened with."""
+    sets = inseparable(stored_tasks(held_out_logs(config)), lambda task: query_key(task, config))
+    if config.eval.heldout != PART_OF_TRAINING_LOGS or not sets:
+        return [task for linked in sets for task in linked]
+    sizes = [len({task.id for task in linked}) for linked in sets]
+    room, part = _part_of(sum(sizes)), []
+    for linked, size in zip(sets, sizes, strict=True):
+        if size <= room:
+            part += linked
+            room -= size
+    return part or sets[sizes.index(min(sizes))]
+
+
+def _dev_tasks(config: Config) -> list[Task]:
+    """Less those of held-out logs, whose tasks the user may not have chosen."""
+    source = config.tasks.dev
+    tasks = read_tasks(source, for_environment=bool(config.env.kind)) if source else []
+    logged = query_keys(_logged_tasks(config), config) if tasks else set()
+    kept = [task for task in tasks if query_key(task, config) not in logged]
+    if tasks and not kept:
+        raise UserError(f"tasks.dev: all the tasks of {source} are among those of eval.heldout")
+    return kept
 
 
 def offered_keys(config: Config, job: Job) -> set[str]:
@@ -69,7 +101,7 @@ def offered_keys(config: Config, job: Job) -> set[str]:
     if job.stage == "collect":
         return query_keys(training_tasks(config), config)
     return query_keys(
-        _stored_tasks(scores.needs[0].folder for scores in job.inputs("score")), config
+        stored_tasks(scores.needs[0].folder for scores in job.inputs("score")), config
     )
 
 
@@ -101,7 +133,7 @@ def trained_on(policy: Checkpoint) -> set[str]:
     with suppress(UserError):  # The demonstrations may have moved since.
         taught = demonstrations(config)[: config.warmstart.limit]
     folders = [] if stage.name == "warmstart" else [item.episodes for item in run.collections]
-    return query_keys([*taught, *_stored_tasks(filter(None, folders))], config)
+    return query_keys([*taught, *stored_tasks(filter(None, folders))], config)
 
 
 def record_training(job: Job, taught: Iterable[str] = ()) -> None:
@@ -122,8 +154,3 @@ def read_keys(path: Path) -> set[str]:
         return set(stored["queries"])
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} is damaged: restore it, or delete its folder") from error
-
-
-def _stored_tasks(folders: Iterable[Path]) -> Iterator[Task]:
-    for path in (path for folder in folders for path in shards(folder)):
-        yield from map(Task.model_validate, read_table(path, ["task"])["task"].to_pylist())

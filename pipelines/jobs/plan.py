@@ -11,14 +11,14 @@ from typing import Any
 
 from plangrad.checkpoints import Checkpoint, find_adapter, find_checkpoint, model_identity
 from plangrad.config import Config
-from plangrad.config.results import PART_OF_TRAINING_TASKS
+from plangrad.config.results import PART_OF_TRAINING_LOGS, PART_OF_TRAINING_TASKS
 from plangrad.data import read_tasks, source_identity
-from plangrad.data.logs.folders import manifests_in
 from plangrad.errors import UserError
 from plangrad.eval.runs import JUDGING_KEYS, UNCONSTRAINED
-from plangrad.eval.table import SPLITS
+from plangrad.eval.table import LOGS, SPLITS
 from plangrad.files import digest
-from plangrad.manifest import finished_manifest, read_manifest
+from plangrad.manifest import finished_manifest
+from plangrad.pipelines.jobs.logs import collection_folders, held_out_logs, logs_identity
 from plangrad.pipelines.jobs.settings import ACTING, METHOD, METHODS, PROMPTING, settings_of
 
 
@@ -53,6 +53,12 @@ def _has_task_without_gold(source: Any) -> bool:
     return False
 
 
+def _logs_setting(config: Config) -> str | None:
+    """None unless `eval.heldout` is stored episodes."""
+    folders, is_part = held_out_logs(config), config.eval.heldout == PART_OF_TRAINING_LOGS
+    return "held out of " * is_part + logs_identity(folders) if folders else None
+
+
 def starting_policy(config: Config) -> Checkpoint:
     """What the warm start begins from, or else RL."""
     adapter = config.model.adapter
@@ -76,6 +82,7 @@ class _Planner:
         self.config = config
         self.jobs: list[Job] = []
         self.start = starting_policy(config)
+        self.logs = _logs_setting(config)
         warmstart = self._warmstart() if config.warmstart.demonstrations else None
         final = self._select(self._rounds(warmstart))
         if config.eval.checkpoint:
@@ -152,12 +159,15 @@ class _Planner:
     def _select(self, trained: list[Job]) -> Job:
         keys = ("score.grader", *ACTING) if self.config.candidates > 1 else ()
         settings = settings_of(self.config, "tasks.dev", "eval.candidates", *keys)
+        settings |= {"held out": self.logs} if self.logs and self.config.candidates > 1 else {}
         return self._add("select", "final", settings, trained)
 
     def _evaluate(self, name: str, source: Job | None, policy: Checkpoint) -> None:
         keys = ["eval.limit", "eval.samples", "eval.temperature", "score.grader"]
         keys += ["controller"] if name == "final" else []
         splits = [split for split in SPLITS if getattr(self.config.eval, split)]
+        if self.logs:
+            splits.remove("heldout")
         config = self.config.unconstrained() if name == UNCONSTRAINED else self.config
         for split in splits[-1:] if name == UNCONSTRAINED else splits:
             path = getattr(config.eval, split)
@@ -174,16 +184,18 @@ class _Planner:
             # Named by content, so that an evaluation on other tasks replaces nothing.
             folder = f"eval/{name}-{split}-{{fingerprint}}"
             self._add("eval", folder, settings, [source], policy=policy, label=(name, split))
+        if self.logs and name != UNCONSTRAINED:
+            self._estimate(name, source, policy)
+
+    def _estimate(self, name: str, source: Job | None, policy: Checkpoint) -> None:
+        keys = ("eval.limit", "eval.samples", "eval.temperature", "score.grader", "score.custom")
+        settings = settings_of(self.config, *keys, *JUDGING_KEYS, *ACTING)
+        settings |= {"tasks": self.logs, "model.name": model_identity(policy.model)}
+        folder = f"eval/{name}-{LOGS}-{{fingerprint}}"
+        self._add("estimate", folder, settings, [source], policy=policy, label=(name, LOGS))
 
 
 def collections_in(folder: Path) -> list[Job]:
     """Stand-ins for the finished collections of another run."""
-    found = [path for path, manifest in manifests_in(folder).items() if manifest.kind == "collect"]
-    if not found and (scores := read_manifest(folder / "round-1" / "scores-1")):
-        # That run borrowed its episodes too.
-        sources = [Path(source) for source in scores.config["train"]["episodes"]]
-        if folder.resolve() not in (source.resolve() for source in sources):
-            return [job for source in sources for job in collections_in(source)]
-    if not found:
-        raise UserError(f"train.episodes: {folder} holds no collected episodes")
+    found = collection_folders(folder, "train.episodes")
     return [Job("collect", path, finished_manifest(path).settings) for path in found]

@@ -33,7 +33,7 @@ def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
     for run in config.reuse:
         if not run.is_dir():
             raise UserError(f"reuse: {run} is not a run folder")
-    if stages - {"score", "train"}:
+    if stages - {"score", "train", "estimate"}:
         _check_tools(config)
     _check_keys(config, stages)
     if config.collect.planner == "random" and not config.env.kind:
@@ -65,7 +65,7 @@ def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
     # Training reads them too, to keep their queries out.
     for split in SPLITS if stages & {"warmstart", "collect", "train", "eval"} else ():
         tasks, source = evaluation_tasks(config, split), getattr(config.eval, split)
-        if tasks and "eval" in stages:
+        if tasks and split in {job.label[1] for job in jobs}:
             warnings += _check_golds(source, tasks, _grader(config, custom=False))
     return warnings
 

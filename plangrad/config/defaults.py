@@ -5,7 +5,7 @@ from typing import Any
 
 from plangrad.config import Config
 from plangrad.config.base import is_built_in
-from plangrad.config.results import PART_OF_TRAINING_TASKS
+from plangrad.config.results import PART_OF_TRAINING_LOGS, PART_OF_TRAINING_TASKS
 from plangrad.errors import UserError
 from plangrad.manifest import read_manifest
 
@@ -31,8 +31,9 @@ def _pack_defaults(config: Config) -> dict[str, Any]:
     unnamed = {"suite", "heldout"} - config.eval.model_fields_set
     defaults: dict[str, Any] = {f"eval.{split}": None for split in unnamed}
     named = [getattr(config.eval, split) for split in {"suite", "heldout"} - unnamed]
-    if source == "file" and "heldout" in unnamed and not any(named):
-        defaults["eval.heldout"] = PART_OF_TRAINING_TASKS
+    if "heldout" in unnamed and not any(named):
+        is_file = source == "file"
+        defaults["eval.heldout"] = PART_OF_TRAINING_TASKS if is_file else PART_OF_TRAINING_LOGS
     if source != "solved" and not any(map(is_built_in, [*named, config.tasks.dev])):
         defaults |= _without_corpus(config)
     return defaults

@@ -1,28 +1,39 @@
 """What becomes of a trained planner: evaluation, export and tracking."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from plangrad.config.base import Condition, Count, Positive, Section, Trait
 from plangrad.config.sources import Source
 
 HubName = Annotated[str, Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")]
 PART_OF_TRAINING_TASKS = Path("tasks.train")
+PART_OF_TRAINING_LOGS = Path("train.episodes")
+
+
+def _rising(points: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:
+    if len(points) == 1 or any(a[0] >= b[0] or a[1] >= b[1] for a, b in pairwise(points)):
+        raise ValueError("should be two or more pairs, which rise in both numbers")
+    return points
 
 
 class EvalConfig(Section):
     suite: Annotated[Source | None, Trait.SOURCE] = Path("almanac:suite")
     """The fixed queries to report on. With tasks of your own, the default is null."""
     heldout: Annotated[Source | None, Trait.SOURCE] = Path("almanac:heldout")
-    """A larger set. With your own tasks, the default is `tasks.train`: a fixed part of them."""
+    """A larger set, or stored episodes to estimate from. With your own tasks or logs, the default
+    is a fixed part of them: `tasks.train` or `train.episodes`."""
     limit: Count | None = None
     """Use only the first so many tasks of each set."""
     samples: Count = 1
     """Episodes for each task. With 1 it is greedy; with more they are sampled, for pass@k."""
     temperature: Positive = 1.0
     """Of sampled evaluations."""
+    score_scale: Annotated[tuple[tuple[float, float], ...], AfterValidator(_rising)] = ()
+    """Pairs of a mean outcome and its score on a published scale, which is linear between them."""
     checkpoint: str | None = None
     """Evaluate this adapter, export, run or model alone, in place of the run's own."""
     candidates: Count = 3

@@ -45,7 +45,7 @@ def test_own_tasks_bring_nothing_of_the_pack_unless_it_is_named():
 
 def test_episodes_of_other_tasks_are_not_evaluated_on_the_pack(finished_run):
     config = load_config("smoke", [f"train.episodes={finished_run}"])
-    assert (config.eval.suite, config.eval.heldout) == (None, None)
+    assert (config.eval.suite, config.eval.heldout) == (None, Path("train.episodes"))
 
 
 @pytest.mark.parametrize(("count", "held"), [(1, 1), (10, 2), (3000, 500)])

@@ -39,12 +39,10 @@ def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
     if config.collect.planner == "random" and not config.env.kind:
         raise UserError("collect.planner=random needs an environment that lists its valid actions")
     needs_critic = config.controller.samples > 1 and config.controller.value_weight
-    trains_none = "train" in stages and not (
-        config.train.algorithm == "ppo" and config.train.critic
-    )
+    trains_none = "train" in stages and not config.train.has_critic
     if needs_critic and trains_none and not config.eval.checkpoint:
         raise UserError(
-            "the controller needs PPO's critic: set train.algorithm=ppo, or "
+            "the controller needs a critic: set train.algorithm to ppo or iql, or "
             "controller.value_weight=0"
         )
     for key in keys_with(Trait.CODE):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from plangrad.lm import blocks
+from plangrad.lm import blocks, sparse
 from plangrad.lm.blocks import Branch, cut_into_blocks
 from plangrad.lm.caches import SlotCache, StateCache
 from plangrad.lm.kernels import Scoring
@@ -38,11 +38,11 @@ class TreeLayout:
         device: torch.device,
         windows: Mapping[int, int],
         cached: Cached | None = None,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
         self._blocking = blocks.CPU_BLOCKING if device.type == "cpu" else blocks.GPU_BLOCKING
         rows: list[Branch] = []
-        if cached and self._blocking.decodes_by_row:
-            rows = sorted((b for b in branches if b.new == 1), key=lambda b: -len(b.path))
+        if cached and (rows := self._decoded_by_row(branches, dtype)):
             branches = [branch for branch in branches if branch.new > 1]
         self._rows, self._blocked, self._branches = rows, branches, [*rows, *branches]
         self.nodes = [node for path, new in self._branches for node in path[len(path) - new :]]
@@ -52,6 +52,14 @@ class TreeLayout:
         self._cached = cached
         self._plans: dict[Shape, list[Any]] = {}
         self._memos: dict[int, list[Any]] = {}
+
+    def _decoded_by_row(self, branches: Sequence[Branch], dtype: torch.dtype) -> list[Branch]:
+        """Those with one new node, longest first, unless they are faster in blocks."""
+        rows = sorted((b for b in branches if b.new == 1), key=lambda b: -len(b.path))
+        if self._blocking.pads_rows:
+            return rows
+        can_be_sparse = len(rows) >= sparse.FEWEST_PATHS and dtype == torch.float32
+        return rows if can_be_sparse and sparse.suits([path for path, _ in rows]) else []
 
     @cached_property
     def stretches(self) -> Stretches:
@@ -73,7 +81,8 @@ class TreeLayout:
             value = self._cached.keys.write((layer, "value"), self._query_nodes, value)
         nodes, kv_heads = len(query), key.shape[1]
         group = query.shape[1] // kv_heads
-        plans = self.plans(Shape(self._windows.get(layer), group, query.dtype, query.device))
+        window = self._windows.get(layer)
+        plans = self.plans(Shape(window, kv_heads, group, query.dtype, query.device))
         query = query.unflatten(1, (kv_heads, group)).transpose(0, 1).flatten(1, 2)
         if len(plans) > 1:
             parts = zip(plans, query.tensor_split([len(self._rows) * group], 1), strict=True)
@@ -87,7 +96,8 @@ class TreeLayout:
     def plans(self, shape: Shape) -> list[Any]:
         """One for the nodes that decode by row, if any do, and then one for the others."""
         if shape not in self._plans:
-            plans: list[Any] = [Rows([path for path, _ in self._rows], shape)] if self._rows else []
+            by_row = Rows if self._blocking.pads_rows else sparse.SparseRows
+            plans: list[Any] = [by_row([b.path for b in self._rows], shape)] if self._rows else []
             if self._blocked:
                 plans.append((DeepBlocks if self._is_deep else ShallowBlocks)(self._blocks, shape))
             self._plans[shape] = plans
@@ -122,7 +132,9 @@ def tree_attention(
         return stock(module, query, key, value, attention_mask, **kwargs)[0], None
     query, key, value = (states.squeeze(0).transpose(0, 1) for states in (query, key, value))
     sinks = None if kwargs.get("s_aux") is None else kwargs["s_aux"].view(key.shape[1], -1)
-    scoring = Scoring(kwargs.get("scaling"), kwargs.get("softcap"), sinks)
+    scoring = Scoring(
+        kwargs.get("scaling") or query.shape[-1] ** -0.5, kwargs.get("softcap"), sinks
+    )
     return tree.attend(module.layer_idx, query, key, value, scoring)[None], None
 
 

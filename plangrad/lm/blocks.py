@@ -24,13 +24,12 @@ class Blocking(NamedTuple):
     """What one more kernel call costs, counted in query-key pairs."""
     max_deep_queries: int
     """In place of `max_queries` where paths are long, so that copying their keys costs less."""
-    decodes_by_row: bool = False
+    pads_rows: bool = False
+    """Whether decoding is in padded batches, as few calls matter more than few copies."""
 
 
-CPU_BLOCKING = Blocking(max_queries=128, call_cost=1024, max_deep_queries=512)
-GPU_BLOCKING = Blocking(
-    max_queries=2048, call_cost=1 << 18, max_deep_queries=1024, decodes_by_row=True
-)
+CPU_BLOCKING = Blocking(max_queries=128, call_cost=1024, max_deep_queries=320)
+GPU_BLOCKING = Blocking(max_queries=2048, call_cost=1 << 18, max_deep_queries=1024, pads_rows=True)
 DEEP = 1024
 """A path of more nodes than this is long."""
 

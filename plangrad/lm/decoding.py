@@ -113,7 +113,8 @@ class TreeDecoder:
         stops = {*wanted, *self._forks(branches)} if self._traits.is_recurrent else ()
         cached, model = Cached(self._keys, self._states, stops), self._lm.model
         # Sorting puts related branches side by side, where they share attention blocks.
-        layout = TreeLayout(sorted(branches), device_of(model), self._traits.windows, cached)
+        windows = self._traits.windows
+        layout = TreeLayout(sorted(branches), device_of(model), windows, cached, model.dtype)
         logits = run_layout(model, self._tree, layout, wanted)
         self._cached.update(layout.nodes)
         if self._traits.is_recurrent:

@@ -4,15 +4,17 @@ A query is [1, kv_heads, Q × group, D], and keys and values are [1, kv_heads, K
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
 
+from plangrad.lm import dense
+
 
 class Scoring(NamedTuple):
-    scale: float | None = None
+    scale: float
     softcap: float | None = None
     """Scores are squashed to within this size (Gemma 2)."""
     sinks: Tensor | None = None
@@ -32,8 +34,11 @@ class VisibleKeys(NamedTuple):
 
 def scores(query: Tensor, key: Tensor, scoring: Scoring) -> Tensor:
     """query [..., Q, D], key [..., K, D] -> [..., Q, K] in float32."""
-    products = (query @ key.mT).float() * (scoring.scale or query.shape[-1] ** -0.5)
-    cap = scoring.softcap
+    return scaled((query @ key.mT).float(), scoring)
+
+
+def scaled(products: Tensor, scoring: Scoring) -> Tensor:
+    products, cap = products * scoring.scale, scoring.softcap
     return products if cap is None else (products / cap).tanh() * cap
 
 
@@ -47,6 +52,9 @@ def weights(scores: Tensor, scoring: Scoring) -> Tensor:
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scoring: Scoring) -> Tensor:
+    if _is_dense(query, scoring):
+        differentiable: Any = dense.Attention.apply
+        return cast(Tensor, differentiable(query, key, value, mask, scoring.scale))
     if scoring.is_plain:
         return scaled_dot_product_attention(query, key, value, mask, scale=scoring.scale)
     return weights(scores(query, key, scoring) + mask, scoring).to(value.dtype) @ value
@@ -54,8 +62,11 @@ def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scoring: Sco
 
 def forward(query: Tensor, keys: VisibleKeys, scoring: Scoring) -> tuple[Tensor, Tensor]:
     """The output, and for `backward` each row's log-sum-exp where the kernel gives it."""
-    if not _has_flash(query, keys, scoring):
-        return _attend_whole(query, keys, scoring), query.new_empty(*query.shape[:3], 0)
+    no_totals = query.new_empty(query.shape[:3])
+    if _is_dense(query, scoring):
+        return dense.forward(query, *keys, scoring.scale), no_totals
+    if not _has_flash(query, keys.value, scoring):
+        return _attend_whole(query, keys, scoring), no_totals
     flash = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
     found = [flash(query, k, v, attn_mask=m, scale=scoring.scale) for k, v, m in _split(keys)]
     total = torch.stack([part for _, part in found]).logsumexp(0)
@@ -66,7 +77,9 @@ def forward(query: Tensor, keys: VisibleKeys, scoring: Scoring) -> tuple[Tensor,
 def backward(*given: Tensor, keys: VisibleKeys, scoring: Scoring) -> tuple[Tensor, ...]:
     """From the output's gradient, the query and what `forward` gave: those of q, k and v."""
     upstream, query, output, total = given
-    if not _has_flash(query, keys, scoring):
+    if _is_dense(query, scoring):
+        return dense.backward(upstream, query, *keys, scoring.scale)
+    if not _has_flash(query, keys.value, scoring):
         inputs = [item.detach().requires_grad_() for item in (query, keys.key, keys.value)]
         with torch.enable_grad():
             again = _attend_whole(inputs[0], VisibleKeys(inputs[1], inputs[2], keys.mask), scoring)
@@ -80,8 +93,12 @@ def backward(*given: Tensor, keys: VisibleKeys, scoring: Scoring) -> tuple[Tenso
     return torch.stack(for_query).sum(0), torch.cat(for_key, 2), torch.cat(for_value, 2)
 
 
-def _has_flash(query: Tensor, keys: VisibleKeys, scoring: Scoring) -> bool:
-    return query.is_cpu and scoring.is_plain and keys.key.shape == keys.value.shape
+def _has_flash(query: Tensor, value: Tensor, scoring: Scoring) -> bool:
+    return query.is_cpu and scoring.is_plain and query.shape[-1] == value.shape[-1]
+
+
+def _is_dense(query: Tensor, scoring: Scoring) -> bool:
+    return scoring.is_plain and dense.suits(query)
 
 
 def _attend_whole(query: Tensor, keys: VisibleKeys, scoring: Scoring) -> Tensor:

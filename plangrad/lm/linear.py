@@ -7,7 +7,7 @@ fast again, and twice that in bfloat16 on a CPU that has instructions for it.
 import platform
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from peft.tuners import lora
@@ -32,14 +32,26 @@ def multiply(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
 
 
 @cache
-def _is_intel() -> bool:
-    return "Intel" in torch.cpu.get_capabilities().get("cpu_name", "")
+def prefers_onednn() -> bool:
+    """For float32 that is not packed. On Intel's own CPUs, MKL is the faster of the two."""
+    return has_onednn() and "Intel" not in torch.cpu.get_capabilities().get("cpu_name", "")
 
 
-def _multiply_unpacked(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
-    """On Intel's own CPUs, MKL is the faster of the two for float32."""
-    by_mkl = _is_intel() and weight.dtype == torch.float32
+def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
+    by_mkl = weight.dtype == torch.float32 and not prefers_onednn()
     return (nn.functional.linear if by_mkl else multiply)(rows, weight, bias)
+
+
+def _packed(weight: Tensor) -> Any:
+    return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), TYPICAL_ROWS)
+
+
+class _Frozen(NamedTuple):
+    weight: Tensor
+    """[O, I]"""
+    transposed: Tensor
+    bias: Tensor | None
+    prelude: Prelude
 
 
 class _Linear(torch.autograd.Function):
@@ -49,28 +61,27 @@ class _Linear(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(
-        context: Any, rows: Tensor, down: Any, up: Any, weight: Tensor, bias: Any, prelude: Prelude
-    ) -> Any:
-        inputs = prelude(rows)[0].to(weight.dtype)
-        outputs = _multiply_unpacked(inputs, weight, bias)
-        narrow = None if down is None else inputs @ down.T
-        context.save_for_backward(rows, narrow, down, up, weight)
-        context.prelude = prelude
+    def forward(context: Any, rows: Tensor, down: Any, up: Any, frozen: _Frozen) -> Any:
+        inputs = frozen.prelude(rows)[0].to(frozen.weight.dtype)
+        outputs = product(inputs, frozen.weight, frozen.bias)
+        narrow = None if down is None else product(inputs, down)
+        context.save_for_backward(rows, narrow, down, up)
+        context.frozen = frozen
         return outputs if narrow is None else outputs.addmm_(narrow, up.T)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> Any:
         upstream = gradients[0].contiguous()
-        rows, narrow, down, up, weight = context.saved_tensors
-        inputs, pullback = context.prelude(rows)
-        for_inputs = _multiply_unpacked(upstream, weight.T)
+        rows, narrow, down, up = context.saved_tensors
+        inputs, pullback = context.frozen.prelude(rows)
+        for_inputs = product(upstream, context.frozen.transposed)
         for_down = for_up = None
         if down is not None:
-            for_narrow = upstream @ up
+            for_narrow = product(upstream, up.T)
             for_inputs.addmm_(for_narrow, down)
-            for_down, for_up = for_narrow.T @ inputs.to(weight.dtype), (narrow.T @ upstream).T
-        return pullback(for_inputs.to(rows.dtype)), for_down, for_up, None, None, None
+            for_down = product(for_narrow.T, inputs.to(down.dtype).T)
+            for_up = product(narrow.T, upstream.T).T
+        return pullback(for_inputs.to(rows.dtype)), for_down, for_up, None
 
 
 def can_fuse(layer: Any) -> bool:
@@ -101,7 +112,7 @@ class PackedLinear(nn.Module):
     ) -> None:
         super().__init__()
         weight, bias = _joined(layers)
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.to(products), TYPICAL_ROWS)
+        self.weight = _packed(weight.to(products))
         self.bias = None if bias is None else bias.to(products)
         self._products, self._prelude, self._output = products, prelude, output
 
@@ -121,7 +132,11 @@ class AdaptedLinear:
         output: torch.dtype = torch.float32,
     ) -> None:
         weight, bias = _joined(layers)
-        self._frozen = weight.to(products), None if bias is None else bias.to(products), prelude
+        both_ways = weight, weight.T
+        if products != weight.dtype:  # A copy is needed anyway, and two are as large as the weight.
+            lower = weight.to(products)
+            both_ways = _packed(lower), _packed(lower.T)
+        self._frozen = _Frozen(*both_ways, None if bias is None else bias.to(products), prelude)
         self._layers, self._products, self._output = layers, products, output
 
     def __call__(self, rows: Tensor) -> Any:
@@ -131,7 +146,7 @@ class AdaptedLinear:
             down = torch.cat(downs).to(self._products)
             up = _block_diagonal(ups).to(self._products)
         linear: Any = _Linear.apply
-        outputs = linear(rows.flatten(0, -2), down, up, *self._frozen).to(self._output)
+        outputs = linear(rows.flatten(0, -2), down, up, self._frozen).to(self._output)
         return outputs if rows.ndim == 2 else outputs.unflatten(0, rows.shape[:-1])
 
 

@@ -1,6 +1,7 @@
 """Log-probs of given tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import torch
@@ -21,7 +22,10 @@ class TokenScores(NamedTuple):
     logprobs: Tensor
     entropy: Tensor
     rows: Tensor
-    """The row of the vocabulary projection that predicted the token."""
+    """The row of the vocabulary projection that predicted the token.
+
+    A forced token has none of its own, unless it is a sample's first or last.
+    """
 
 
 class _Chunk(NamedTuple):
@@ -60,10 +64,11 @@ class _ChosenLogprobs(torch.autograd.Function):
         chosen = torch.zeros(len(tokens), device=logits.device)
         entropy = torch.zeros_like(chosen)
         for rows, inside, distributions in chunks:
-            logprobs = distributions.logits(logits[rows], temperature).log_softmax(-1)
+            scaled = distributions.logits(logits[rows], temperature)
+            logprobs = scaled.log_softmax(-1)
             places = tokens.new_tensor(distributions.places)
             chosen[inside] = logprobs[places, tokens[inside]]
-            entropy[inside] = -logprobs.exp().mul_(logprobs).nansum(-1)[places]
+            entropy[inside] = -scaled.softmax(-1).mul_(logprobs).nansum(-1)[places]
         context.save_for_backward(logits, tokens)
         context.chunks, context.temperature = chunks, temperature
         context.mark_non_differentiable(entropy)
@@ -87,16 +92,34 @@ class _ChosenLogprobs(torch.autograd.Function):
         return result, None, None, None
 
 
+def _need_logits(masks: Sequence[Mask | None]) -> list[bool]:
+    """Forced tokens need none, but a critic reads what predicts a sample's two ends."""
+    return [mask is not None or place in (0, len(masks) - 1) for place, mask in enumerate(masks)]
+
+
+def _spans(sample: Sample, wanted: Sequence[bool]) -> Iterator[Span]:
+    """One for each stretch of the reply that is wanted."""
+    inputs, end = inputs_of(sample), len(sample.prompt_ids) - 1
+    for is_wanted, stretch in groupby(wanted):
+        end += (length := len([*stretch]))
+        if is_wanted:
+            yield Span(inputs[:end], length)
+
+
 def score_tokens(model: nn.Module, samples: Sequence[Sample], *, tree: bool) -> TokenScores:
     """Score samples of one temperature in one pass, with gradients where they are enabled.
 
     Each token is scored under the mask that it was sampled under.
     """
     (temperature,) = {sample.temperature or 1.0 for sample in samples}
-    spans = [Span(inputs_of(sample), len(sample.token_ids)) for sample in samples]
+    masks = [masks_of(sample) for sample in samples]
+    # Padded, each stretch of a reply would run the whole prompt again.
+    wanted = [_need_logits(each) if tree else [True] * len(each) for each in masks]
+    spans = [span for pair in zip(samples, wanted, strict=True) for span in _spans(*pair)]
     logits, rows = (run_tree if tree else run_padded)(model, spans)
+    rows = rows[rows.new_tensor([*chain(*wanted)]).cumsum(0) - 1]
     tokens = rows.new_tensor([token for sample in samples for token in sample.token_ids])
-    chunks = _chunks(logits, rows, [mask for sample in samples for mask in masks_of(sample)])
+    chunks = _chunks(logits, rows, [*chain(*masks)])
     chosen_logprobs: Any = _ChosenLogprobs.apply
     logprobs, entropy = chosen_logprobs(logits, tokens, chunks, temperature)
     return TokenScores(logprobs, entropy, rows)

@@ -1,4 +1,4 @@
-"""Three ways to attend over a tree. Each is worked out once for a pass, and serves many layers.
+"""Ways to attend over a tree. Each is worked out once for a pass, and serves many layers.
 
 All take query [kv_heads, N × group, D], in which the heads that share a key head are extra rows
 so that keys are never repeated, and key and value [nodes, kv_heads, D]. They give query's shape.
@@ -23,6 +23,7 @@ class Shape(NamedTuple):
     """What a plan depends on besides the tree."""
 
     window: int | None
+    kv_heads: int
     group: int
     dtype: torch.dtype
     device: torch.device
@@ -35,9 +36,22 @@ class Shape(NamedTuple):
         return torch.where(seen, 0.0, -torch.inf).to(self.dtype).repeat_interleave(self.group, 0)
 
 
-def _gather(states: Tensor, nodes: Tensor) -> Tensor:
+def gather(states: Tensor, nodes: Tensor) -> Tensor:
     """[nodes, kv_heads, D] -> [1, kv_heads, K, D]."""
     return states.index_select(0, nodes).transpose(0, 1)[None]
+
+
+def shared_and_own(
+    paths: Sequence[Sequence[int]], window: int | None
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Of the nodes that each path's last one sees: those that all share, and the rest of each."""
+    rows = [np.asarray(path)[-(window or len(path)) :] for path in paths]
+    shared = min(map(len, rows)) - 1 if window is None else 0
+    for row in rows:
+        # Paths that have parted never meet again, so most need only one comparison.
+        if shared and row[shared - 1] != rows[0][shared - 1]:
+            shared = int((row[:shared] == rows[0][:shared]).sum())
+    return rows[0][:shared].copy(), [row[shared:] for row in rows]
 
 
 class ShallowBlocks:
@@ -51,7 +65,7 @@ class ShallowBlocks:
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> Tensor:
         heights, widths = zip(*(mask.shape for mask in self._masks), strict=True)
-        keys, values = (_gather(states, self._nodes).split(widths, 2) for states in (key, value))
+        keys, values = (gather(states, self._nodes).split(widths, 2) for states in (key, value))
         blocks = zip(query[None].split(heights, 2), keys, values, self._masks, strict=True)
         return torch.cat([kernels.attend(*block, scoring) for block in blocks], 2)[0]
 
@@ -90,7 +104,7 @@ class DeepBlocks:
         for nodes, seen in self._blocks:
             mask = self._shape.additive(seen)
             rows, start = slice(start, start + len(mask)), start + len(mask)
-            yield rows, nodes, kernels.VisibleKeys(_gather(key, nodes), _gather(value, nodes), mask)
+            yield rows, nodes, kernels.VisibleKeys(gather(key, nodes), gather(value, nodes), mask)
 
 
 class _DeepAttention(torch.autograd.Function):
@@ -140,23 +154,18 @@ class Rows:
     """
 
     def __init__(self, paths: Sequence[Sequence[int]], shape: Shape) -> None:
-        rows = [np.asarray(path)[-(shape.window or len(path)) :] for path in paths]
-        shared = len(rows[-1]) - 1 if shape.window is None else 0
-        for row in rows:
-            # Paths that have parted never meet again, so most need only one comparison.
-            if shared and row[shared - 1] != rows[0][shared - 1]:
-                shared = int((row[:shared] == rows[0][:shared]).sum())
-        self._shared = shape.tensor(rows[0][:shared].copy())
+        shared, rows = shared_and_own(paths, shape.window)
+        self._shared = shape.tensor(shared)
         self._batches = []
-        self.pairs = shared * len(rows)
-        lengths, start = np.array([len(row) - shared for row in rows]), 0
+        self.pairs = len(shared) * len(rows)
+        lengths, start = np.array([len(row) for row in rows]), 0
         while start < len(rows):
             width = int(lengths[start])
             end = min(int((2 * lengths >= width).sum()), start + max(1, MAX_GATHERED // width))
             # Pads repeat a real node: a slot that was never written could hold a NaN.
             table = np.full((end - start, width), rows[start][-1])
             for target, row in zip(table, rows[start:end], strict=True):
-                target[: len(row) - shared] = row[shared:]
+                target[: len(row)] = row
             places = torch.arange(width, device=shape.device)
             self._batches.append(
                 (shape.tensor(table), places >= shape.tensor(lengths[start:end])[:, None])
@@ -166,7 +175,7 @@ class Rows:
         self._group = shape.group
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> Tensor:
-        common_key, common_value = (_gather(states, self._shared)[0] for states in (key, value))
+        common_key, common_value = (gather(states, self._shared)[0] for states in (key, value))
         heights = [len(table) * self._group for table, _ in self._batches]
         outputs = []
         for rows, (table, is_pad) in zip(query.split(heights, 1), self._batches, strict=True):

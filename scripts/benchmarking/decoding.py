@@ -30,7 +30,7 @@ def measure(lm: LanguageModel, system: int, group_size: int) -> tuple[float, flo
     draw, ratios = random.Random(0), []
 
     def plan_only(model: Any, tree: Any, layout: TreeLayout, wanted: Any) -> None:
-        plans = layout.plans(Shape(None, 7, torch.bfloat16, torch.device("cpu")))
+        plans = layout.plans(Shape(None, 4, 7, torch.bfloat16, torch.device("cpu")))
         ratios.append(sum(plan.pairs for plan in plans) / (sum(layout.depths) + len(layout.depths)))
 
     decoder = decoding.TreeDecoder(lm)

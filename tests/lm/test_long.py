@@ -7,11 +7,12 @@ import pytest
 import torch
 
 from plangrad.checkpoints import Checkpoint
-from plangrad.lm import blocks
+from plangrad.lm import blocks, dense, sparse
 from plangrad.lm.adapters import load_for_sampling, load_for_training
 from plangrad.lm.attention import Cached, TreeLayout
 from plangrad.lm.blocks import Branch
 from plangrad.lm.caches import SlotCache, StateCache
+from plangrad.lm.linear import has_onednn
 from plangrad.lm.logprobs import score_tokens
 from plangrad.lm.model import load_model
 from plangrad.lm.packing import inputs_of, pack
@@ -76,6 +77,20 @@ def test_a_pass_far_over_its_budget_has_stock_logprobs_and_gradients(policy, dee
     assert_trains_as_stock(lm, stock, samples)
 
 
+@pytest.mark.skipif(not has_onednn(), reason="whole products need oneDNN")
+@pytest.mark.parametrize("longest_shallow", [20, 1000])
+@pytest.mark.parametrize("whole_products", [False, True])
+@pytest.mark.parametrize("policy", ["llama"], indirect=True)
+def test_either_cpu_kernel_trains_as_stock(policy, monkeypatch, whole_products, longest_shallow):  # noqa: F811
+    monkeypatch.setattr(blocks, "DEEP", longest_shallow)
+    monkeypatch.setattr(dense, "prefers_onednn", lambda: whole_products)
+    monkeypatch.setattr(dense, "FEWEST_ROWS", 7)
+    monkeypatch.setattr(dense, "MOST_SCORES", 2000)
+    config, checkpoint, stock = policy
+    lm = load_for_training(config, checkpoint, seed=0)
+    assert_trains_as_stock(lm, stock, tiny.branching_samples(count=5))
+
+
 def stored_for_backward(model, length):
     sizes = {}
 
@@ -102,11 +117,14 @@ def test_what_a_pass_stores_is_linear_in_its_length_and_far_less_over_its_budget
     assert stored_for_backward(roomy.model, 1000) < whole / 3, "fused layers follow the setting"
 
 
-@pytest.mark.parametrize("by_row", [False, True])
-@pytest.mark.parametrize("policy", ["llama", "gpt_oss", "phi3", "lfm2"], indirect=True)
+@pytest.mark.parametrize("by_row", ["padded", "sparse"])
+@pytest.mark.parametrize("policy", ["llama", "gemma2", "gpt_oss", "phi3", "lfm2"], indirect=True)
 def test_sampling_in_pieces_has_stock_logprobs(policy, deep, monkeypatch, by_row):  # noqa: F811
     config, checkpoint, stock = policy
-    monkeypatch.setattr(blocks, "CPU_BLOCKING", blocks.CPU_BLOCKING._replace(decodes_by_row=by_row))
+    blocking = blocks.CPU_BLOCKING._replace(pads_rows=by_row == "padded")
+    monkeypatch.setattr(blocks, "CPU_BLOCKING", blocking)
+    monkeypatch.setattr(sparse, "FEWEST_PATHS", 1)
+    monkeypatch.setattr(sparse, "MOST_READS", 100)
     lm = replace(load_for_sampling(config, checkpoint), max_tokens=40)
     prompts = [sample.prompt_ids for sample in tiny.branching_samples(count=8)]
     samples = Sampler(lm, temperature=1, max_new_tokens=8).complete(prompts, "a")
@@ -131,5 +149,5 @@ def test_with_a_gpus_settings_decoding_attends_to_little_that_is_masked(monkeypa
     rows = [[0] * shared + [n + 1] * draw.randint(1, 1000 - shared) for n in range(128)]
     branches = [Branch(tree.add(row), 1) for row in rows]
     layout = TreeLayout(branches, cpu, {}, Cached(SlotCache(), StateCache()))
-    (plan,) = layout.plans(Shape(None, 2, torch.float32, cpu))
+    (plan,) = layout.plans(Shape(None, 2, 2, torch.float32, cpu))
     assert sum(map(len, rows)) <= plan.pairs <= 2 * sum(map(len, rows))

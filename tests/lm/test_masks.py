@@ -10,7 +10,7 @@ from plangrad.lm.constraint import Grammar, Guide, vocabulary_of
 from plangrad.lm.logprobs import score_tokens
 from plangrad.lm.masks import masks_of
 from plangrad.lm.sampler import Sampler
-from plangrad.lm.values import frozen_pass
+from plangrad.lm.values import frozen_pass, head_inputs
 from tests import tiny
 
 PROMPT = [5, 6, 7]
@@ -67,6 +67,13 @@ def test_gradients_and_entropy_are_those_of_the_masked_softmax(lm, samples):
     scores = score_tokens(lm.model, samples, tree=True)
     assert torch.allclose(scores.entropy, torch.stack(entropies), atol=1e-4)
     assert torch.allclose(gradient(scores.logprobs), gradient(torch.stack(logprobs)), atol=1e-4)
+
+
+def test_forced_tokens_are_not_projected_to_the_vocabulary(lm, samples):
+    chosen = [mask is not None for mask in masks_of(samples[0])]
+    with head_inputs(lm.model) as hidden:
+        score_tokens(lm.model, samples[:1], tree=True)
+    assert len(hidden[0]) == 2 + sum(chosen[1:-1]) < len(chosen)
 
 
 def allowed_by(mask, size):

@@ -88,11 +88,11 @@ def _samples(episode: Episode, factory: AgentFactory, config: Config) -> list[Sa
         )
     if _has_failed(episode):
         raise UserError(f"{place}: the environment counts it as a failure; mend it, or take it out")
+    known = [*factory.tools, *(tool.name for tool in episode.tools)]
     for call, taught in ((call, step.taught) for step in decided for call in step.calls):
-        if call.tool not in {*factory.tools, *factory.team}:
-            offered = (
-                f"the tools ({', '.join(factory.tools)})" if config.env.kind else "tools.enabled"
-            )
+        if call.tool not in {*known, *factory.team}:
+            has_own = config.env.kind or episode.from_program
+            offered = f"the tools ({', '.join(known)})" if has_own else "tools.enabled"
             raise UserError(f"{place}: {call.tool} is not among {offered}")
         if taught and not call.result.ok:
             say(f"{place}: {call.tool} failed ({call.result.error}), so it is shown but not taught")

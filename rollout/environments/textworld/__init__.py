@@ -1,0 +1,5 @@
+"""Four games of TextWorldExpress, each with a tool. See docs/textworld.md."""
+
+from plangrad.rollout.environments.textworld.game import TextWorld
+
+__all__ = ["TextWorld"]

@@ -1,5 +1,6 @@
 """The types that settings are made of."""
 
+import re
 from collections.abc import Callable
 from enum import Enum, auto
 from importlib.resources import files
@@ -37,28 +38,32 @@ class Trait(Enum):
     """On the command line it is taken as typed, and not as YAML."""
 
 
-def _pack_name(path: PurePath) -> str | None:
-    """Format version 1 stored the pack's files by where they were installed."""
-    if path.match("configs/almanac/*.jsonl"):
-        return path.stem
-    pack, colon, name = str(path).partition(":")
-    return name if colon and pack == "almanac" else None
+def _shipped_file(path: PurePath) -> Path | None:
+    """`FOLDER:NAME` is a file of a recipe's, in that folder of `configs/`."""
+    if path.match("configs/almanac/*.jsonl"):  # As format version 1 stored the pack's files.
+        return PACK / path.name
+    named = re.fullmatch(r"(\w+):([\w-]+)", str(path))
+    if named and (SHIPPED / named[1]).is_dir():
+        return SHIPPED / named[1] / f"{named[2]}.jsonl"
+    return None
 
 
 def is_built_in(source: Any) -> bool:
     """Whether a path, or a source that has one, is a file of the built-in task pack."""
     path = getattr(source, "path", source)
-    return isinstance(path, PurePath) and _pack_name(path) is not None
+    file = _shipped_file(path) if isinstance(path, PurePath) else None
+    return file is not None and file.parent == PACK
 
 
 def _locate(path: Path) -> Path:
-    name = None if path.exists() else _pack_name(path)
-    return PACK / f"{name}.jsonl" if name else path.expanduser()
+    return path if path.exists() else _shipped_file(path) or path.expanduser()
 
 
 def _as_written(path: Any, as_text: SerializerFunctionWrapHandler) -> Any:
-    in_pack = isinstance(path, Path) and path.parent == PACK
-    return f"almanac:{path.stem}" if in_pack else as_text(path)
+    is_shipped = isinstance(path, Path) and path.parent.parent == SHIPPED
+    if is_shipped and path.suffix == ".jsonl":
+        return f"{path.parent.name}:{path.stem}"
+    return as_text(path)
 
 
 def _refuse_bool(value: Any) -> Any:
@@ -68,7 +73,7 @@ def _refuse_bool(value: Any) -> Any:
 
 
 UserPath = Annotated[Path, AfterValidator(_locate), WrapSerializer(_as_written, when_used="json")]
-"""A path from the working folder, or `almanac:NAME` for a file of the built-in task pack."""
+"""A path from the working folder, or a file that ships with plangrad, such as `almanac:dev`."""
 Count = Annotated[int, Field(ge=1), BeforeValidator(_refuse_bool)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_refuse_bool)]

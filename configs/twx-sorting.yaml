@@ -1,0 +1,5 @@
+extends: textworld/common.yaml
+env:
+  args: {game: sorting}
+warmstart:
+  demonstrations: textworld:sorting

@@ -1,0 +1,5 @@
+extends: textworld/common.yaml
+env:
+  args: {game: twc}
+warmstart:
+  demonstrations: textworld:twc

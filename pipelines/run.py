@@ -97,7 +97,7 @@ def _conclude(command: str, config: Config, jobs: Sequence[Job], unfinished: boo
     if evaluations := [job for job in jobs if job.command == "eval"]:
         from plangrad.pipelines.jobs.results import write_summary
 
-        write_summary(evaluations, config.out)
+        write_summary(evaluations, config.out, config.eval.score_scale)
     if command == "run":
         from plangrad.pipelines.analysis.inspection import write_report
 

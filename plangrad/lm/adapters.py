@@ -25,6 +25,7 @@ from plangrad.checkpoints import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint
 from plangrad.config import ModelConfig
 from plangrad.errors import UserError, first_line
 from plangrad.files import atomic
+from plangrad.lm import flex_trial
 from plangrad.lm.fusing import fuse_for_sampling, fuse_for_training
 from plangrad.lm.model import LanguageModel, load_model
 from plangrad.lm.recompute import bound_activations
@@ -178,4 +179,6 @@ def load_for_training(config: ModelConfig, start: Checkpoint, seed: int) -> Lang
         )
     fuse_for_training(lm)
     bound_activations(lm)
+    if lm.tree and lm.device.type == "cuda":
+        flex_trial.try_for(lm.model, lm.device)
     return lm

@@ -2,14 +2,14 @@
 
 import sys
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from plangrad.lm import blocks, sparse
+from plangrad.lm import blocks, flex, sparse
 from plangrad.lm.blocks import Branch, cut_into_blocks
 from plangrad.lm.caches import SlotCache, StateCache
 from plangrad.lm.kernels import Scoring
@@ -30,7 +30,7 @@ class Cached(NamedTuple):
 
 
 class TreeLayout:
-    """What one forward pass runs. Without a cache, the branches must cover nodes 0, 1, 2…"""
+    """What one forward pass runs. Without a cache, that is nodes 0, 1, 2…, depth first."""
 
     def __init__(
         self,
@@ -51,6 +51,7 @@ class TreeLayout:
         self._windows = windows
         self._cached = cached
         self._plans: dict[Shape, list[Any]] = {}
+        self._whole = cache(partial(flex.WholeTree, self._branches))
         self._memos: dict[int, list[Any]] = {}
 
     def _decoded_by_row(self, branches: Sequence[Branch], dtype: torch.dtype) -> list[Branch]:
@@ -82,7 +83,9 @@ class TreeLayout:
         nodes, kv_heads = len(query), key.shape[1]
         group = query.shape[1] // kv_heads
         window = self._windows.get(layer)
-        plans = self.plans(Shape(window, kv_heads, group, query.dtype, query.device))
+        shape = Shape(window, kv_heads, group, query.dtype, query.device)
+        is_whole = not self._cached and flex.suits(shape, query, value, scoring)
+        plans = [self._whole(shape)] if is_whole else self.plans(shape)
         query = query.unflatten(1, (kv_heads, group)).transpose(0, 1).flatten(1, 2)
         if len(plans) > 1:
             parts = zip(plans, query.tensor_split([len(self._rows) * group], 1), strict=True)

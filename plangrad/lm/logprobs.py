@@ -87,8 +87,12 @@ class _ChosenLogprobs(torch.autograd.Function):
             gradient = probabilities.mul_(-totals[:, None])
             # Added before any cast to bf16, which would round a likely token's 1 - p to nothing.
             gradient.index_put_((places, tokens[inside]), upstream[inside], accumulate=True)
-            sources = tokens.new_tensor(distributions.rows)
-            result[rows].zero_().index_add_(0, sources, gradient.to(result.dtype))
+            target = result[rows].zero_()
+            if target.is_cpu:  # There `index_add_` is several times slower on rows this wide.
+                for source, row in zip(distributions.rows, gradient, strict=True):
+                    target[source] += row
+            else:
+                target.index_add_(0, tokens.new_tensor(distributions.rows), gradient.to(target))
         return result, None, None, None
 
 

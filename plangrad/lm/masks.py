@@ -62,7 +62,8 @@ class Distributions(NamedTuple):
 
     def logits(self, values: Tensor, temperature: float) -> Tensor:
         """values [R, V] -> [D, V] in fp32, at this temperature, and -inf where banned."""
-        result = values[self.rows].float().div_(temperature)
+        in_order = self.rows == [*range(len(values))]
+        result = (values if in_order else values[self.rows]).float() / temperature
         for row, mask in zip(result, self.masks, strict=True):
             if mask != FREE:
                 row.add_(_bias(mask, len(row), row.device))

@@ -14,6 +14,7 @@ import torch
 
 from plangrad.checkpoints import Checkpoint
 from plangrad.config import Config, ModelConfig
+from plangrad.lm import flex
 from plangrad.lm.adapters import load_for_training
 from plangrad.lm.blocks import DEEP
 from plangrad.lm.logprobs import score_tokens
@@ -50,6 +51,8 @@ def exactness(model: ModelConfig) -> str:
         ):
             raise AssertionError(f"log-probs differ by {errors}, and gradients by {error:.0%}")
         worst, worst_gradient = max(worst, *errors), max(worst_gradient, error)
+    if lm.device.type == "cuda" and not flex.proved:
+        raise AssertionError("blocks are exact, but FlexAttention failed its trial")
     return f"log-probs within {worst:.1e}, gradients within {worst_gradient:.1%}"
 
 

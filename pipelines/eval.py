@@ -10,6 +10,7 @@ from plangrad.pipelines.jobs.context import Context, Facts
 from plangrad.pipelines.jobs.grades import store_grades
 from plangrad.pipelines.jobs.heldout import evaluation_tasks, query_key, trained_on
 from plangrad.pipelines.jobs.plan import Job
+from plangrad.tracking import family_accuracies
 
 
 def execute(context: Context, job: Job) -> Facts:
@@ -20,7 +21,8 @@ def execute(context: Context, job: Job) -> Facts:
             return _measure(free, job)
     facts = _measure(context, job)
     figures = {key: value for key, value in facts.items() if key != "episodes"}
-    context.tracker.log(split, CHECKPOINTS.index(name), figures)
+    by_family = family_accuracies(evaluate_folder(job.folder).figures()["by_family"])
+    context.tracker.log(split, CHECKPOINTS.index(name), figures | by_family)
     if name == "final":  # A sweep takes a key's maximum, so it needs one that is logged once.
         results = {f"{split}_{key}": facts[key] for key in ("accuracy", "score")}
         context.tracker.log("final", CHECKPOINTS.index(name), results)

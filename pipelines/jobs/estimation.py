@@ -140,7 +140,7 @@ class _Reader:
                     log_weight=_log_weight(step.sample, item, own),
                 )
             )
-        if episode.cut_off and episode.environment and (key := episode.environment.state_key):
+        if key := _unsettled_state(episode, found):
             self._cut_off_at[name] = key
         task = episode.task
         cluster = task.template or f"task {task.id}"
@@ -193,6 +193,14 @@ def _rewards(episode: Episode, outcome: Outcome, asked: Sequence[Asked]) -> list
     paid = [(step.reward or 0.0) * outcome.paid_by_step for step in episode.steps]
     earlier = [sum(paid[a:b]) for a, b in pairwise([0, *(item.place for item in asked[1:])])]
     return [*earlier, outcome.value - sum(earlier)]
+
+
+def _unsettled_state(episode: Episode, outcome: Outcome) -> str | None:
+    """The environment's name for where an episode was cut off, unless it was given its outcome."""
+    paid = sum(step.reward or 0.0 for step in episode.steps)
+    is_given = outcome.correct or not math.isclose(outcome.value, paid, abs_tol=1e-9)
+    is_open = episode.cut_off and not (is_given or episode.steps[-1].is_final)
+    return episode.environment.state_key if is_open and episode.environment else None
 
 
 def _log_weight(logged: Sample, asked: Asked, own: Sequence[Reply]) -> float | None:

@@ -297,7 +297,7 @@ def test_an_index_is_built_once_and_again_if_damaged_or_changed(tmp_path, monkey
 def test_a_controller_with_no_critic_to_come_is_refused_before_training():
     overrides = ["controller.samples=2", "controller.value_weight=1"]
     config = load_config(None, overrides)
-    with pytest.raises(UserError, match="needs PPO's critic"):
+    with pytest.raises(UserError, match="needs a critic"):
         check_inputs(config, plan(config))
     config = load_config(None, [*overrides, "train.algorithm=ppo"])
     assert check_inputs(config, plan(config)) == []

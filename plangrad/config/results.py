@@ -24,8 +24,7 @@ class EvalConfig(Section):
     suite: Annotated[Source | None, Trait.SOURCE] = Path("almanac:suite")
     """The fixed queries to report on. With tasks of your own, the default is null."""
     heldout: Annotated[Source | None, Trait.SOURCE] = Path("almanac:heldout")
-    """A larger set, or stored episodes to estimate from. With your own tasks or logs, the default
-    is a fixed part of them: `tasks.train` or `train.episodes`."""
+    """A larger set, or logs. Your own `tasks.train` or `train.episodes` give a part by default."""
     limit: Count | None = None
     """Use only the first so many tasks of each set."""
     samples: Count = 1

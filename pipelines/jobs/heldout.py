@@ -12,7 +12,7 @@ from pathlib import Path
 from plangrad import processes
 from plangrad.checkpoints import Checkpoint
 from plangrad.config import Config
-from plangrad.config.results import PART_OF_TRAINING_LOGS, PART_OF_TRAINING_TASKS
+from plangrad.config.sources import PART_OF_TRAINING_LOGS, PART_OF_TRAINING_TASKS
 from plangrad.data import read_demonstrations, read_tasks
 from plangrad.data.parts import plain_query
 from plangrad.errors import UserError

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from plangrad.config import Config
-from plangrad.config.results import PART_OF_TRAINING_LOGS
+from plangrad.config.sources import PART_OF_TRAINING_LOGS
 from plangrad.data.logs.folders import episode_folders, manifests_in
 from plangrad.errors import UserError
 from plangrad.eval.runs import is_run

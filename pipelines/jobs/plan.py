@@ -11,7 +11,7 @@ from typing import Any
 
 from plangrad.checkpoints import Checkpoint, find_adapter, find_checkpoint, model_identity
 from plangrad.config import Config
-from plangrad.config.results import PART_OF_TRAINING_LOGS, PART_OF_TRAINING_TASKS
+from plangrad.config.sources import PART_OF_TRAINING_LOGS, PART_OF_TRAINING_TASKS
 from plangrad.data import read_tasks, source_identity
 from plangrad.errors import UserError
 from plangrad.eval.runs import JUDGING_KEYS, UNCONSTRAINED

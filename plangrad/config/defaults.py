@@ -5,7 +5,7 @@ from typing import Any
 
 from plangrad.config import Config
 from plangrad.config.base import is_built_in
-from plangrad.config.results import PART_OF_TRAINING_LOGS, PART_OF_TRAINING_TASKS
+from plangrad.config.sources import PART_OF_TRAINING_LOGS, PART_OF_TRAINING_TASKS
 from plangrad.errors import UserError
 from plangrad.manifest import read_manifest
 

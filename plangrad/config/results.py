@@ -10,8 +10,6 @@ from plangrad.config.base import Condition, Count, Positive, Section, Trait
 from plangrad.config.sources import Source
 
 HubName = Annotated[str, Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")]
-PART_OF_TRAINING_TASKS = Path("tasks.train")
-PART_OF_TRAINING_LOGS = Path("train.episodes")
 
 
 def _rising(points: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:

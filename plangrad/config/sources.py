@@ -1,14 +1,17 @@
 """How the config names tasks, corpora and demonstrations: by a path, or by a mapping."""
 
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from plangrad.config.base import Count, Fraction, Section, UserPath
+from plangrad.config.base import Count, Fraction, Section, Trait, UserPath
 from plangrad.errors import UserError
 
 S = TypeVar("S", bound=Section)
+PART_OF_TRAINING_TASKS = Path("tasks.train")
+PART_OF_TRAINING_LOGS = Path("train.episodes")
 
 
 class Selection(Section):
@@ -70,23 +73,50 @@ def selection(source: Source) -> Selection:
 
 
 def with_local_copy(config: S, folder: Path | None) -> S:
-    """The config with each of its Hub sources read from `folder`."""
+    """The config with its Hub data set read from `folder`; or, if it names none, its files."""
     if folder is None:
         return config
-    moved: list[Selection] = []
-
-    def visit(section: Any) -> Any:
-        if isinstance(section, Selection) and section.hub:
-            moved.append(section)
-            return section.model_copy(update={"path": folder})
-        inner = {name: visit(value) for name, value in section if isinstance(value, Section)}
-        return section.model_copy(update=inner)
-
-    local: S = visit(config)
-    names = sorted({str(source.hub) for source in moved})
-    if len(names) != 1:
+    sources = [selection(source) for source in _sources(config)]
+    names = sorted({source.hub for source in sources if source.hub})
+    if len(names) > 1:
         raise UserError(
-            f"tasks.folder stands in for one Hub data set; the config names "
-            f"{' and '.join(names) or 'none'}"
+            f"tasks.folder stands in for one Hub data set; the config names {' and '.join(names)}"
         )
-    return local
+    if names:
+        return _moved(config, lambda source: folder if source.hub else None)
+
+    def inside(source: Selection) -> Path | None:
+        # Absolute, so that a config which was stored like this is not moved a second time.
+        path = source.path and folder.absolute() / source.path
+        return path if path and path.is_relative_to(folder.absolute()) else None
+
+    if not any(map(inside, sources)):
+        raise UserError("tasks.folder cannot apply: the config names no Hub data set and no file")
+    return _moved(config, inside)
+
+
+def _source_keys(section: Section) -> list[str]:
+    """Less a key that stands for another, as `eval.heldout: tasks.train` does."""
+    fields = type(section).model_fields
+    no_data = (None, PART_OF_TRAINING_TASKS, PART_OF_TRAINING_LOGS)
+    return [
+        k for k, value in section if Trait.SOURCE in fields[k].metadata and value not in no_data
+    ]
+
+
+def _subsections(section: Section) -> dict[str, Section]:
+    return {name: value for name, value in section if isinstance(value, Section)}
+
+
+def _sources(section: Section) -> Iterator[Source]:
+    yield from (getattr(section, name) for name in _source_keys(section))
+    for inner in _subsections(section).values():
+        yield from _sources(inner)
+
+
+def _moved(section: S, place: Callable[[Selection], Path | None]) -> S:
+    changes: dict[str, object] = {k: _moved(v, place) for k, v in _subsections(section).items()}
+    for name in _source_keys(section):
+        if path := place(source := selection(getattr(section, name))):
+            changes[name] = source.model_copy(update={"path": path})
+    return section.model_copy(update=changes)

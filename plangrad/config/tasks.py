@@ -13,4 +13,4 @@ class TasksConfig(Section):
     dev: Annotated[Source | None, Trait.SOURCE] = None
     """The tasks on which the final checkpoint is picked; null takes the last checkpoint."""
     folder: Annotated[UserPath | None, Trait.INPUT] = None
-    """A local copy of the Hub data set that the config names, to be read in its place."""
+    """A local copy of the config's Hub data set; if it names none, where its data paths start."""

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -38,7 +38,7 @@ from plangrad.data.sources import read_source
 from plangrad.data.unknown_columns import check_unknown_columns
 from plangrad.data.values import plain
 from plangrad.errors import UserError
-from plangrad.files import digest
+from plangrad.files import digest, file_digest
 from plangrad.records import Task
 
 __all__ = [
@@ -84,6 +84,18 @@ class Question(NamedTuple):
 def read_tasks(source: Source, *, for_environment: bool = False) -> list[Task]:
     """An environment is handed the whole row, so its tasks need no query and drop no column."""
     chosen = selection(source)
+    if not (chosen.path and chosen.path.is_file()):
+        return _read(chosen, for_environment)
+    return list(_read_file(chosen.model_dump_json(), file_digest(chosen.path), for_environment))
+
+
+@lru_cache(maxsize=4)
+def _read_file(source: str, content: str, for_environment: bool) -> list[Task]:
+    """Once for each `content`, although every round asks for its tasks and for those held out."""
+    return _read(Selection.model_validate_json(source), for_environment)
+
+
+def _read(chosen: Selection, for_environment: bool) -> list[Task]:
     records = read_source(chosen, Columns(chosen, FIELDS))
     found = tasks_with_rows(chosen, records, for_environment=for_environment)
     if not for_environment:

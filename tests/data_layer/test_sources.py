@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from plangrad.config.loader import load_config
+from plangrad.config.loader import config_from, load_config
 from plangrad.config.sources import Selection
 from plangrad.data import read_corpus, read_demonstrations, read_tasks, source_identity
 from plangrad.data import search as corpus_module
@@ -238,8 +238,22 @@ def test_a_recipe_reads_a_local_copy_and_holds_its_tests_out(tmp_path, recipe, f
     assert {a.tool for item in taught for a in item.actions} == {*config.tools.enabled, "answer"}
 
 
-def test_a_local_copy_needs_a_hub_source():
-    with pytest.raises(UserError, match="the config names none"):
+def test_with_no_hub_source_the_folder_is_where_data_paths_start(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = load_config(None, ["tasks.train=a.csv", "tasks.dev=/b.csv", "tasks.folder=data"])
+    assert config.tasks.train.path == tmp_path / "data" / "a.csv"
+    assert (str(config.tasks.dev), str(config.eval.heldout)) == ("/b.csv", "tasks.train")
+    assert config_from(config.model_dump(mode="json"), "stored").tasks == config.tasks
+
+
+def test_a_file_that_changes_is_read_again(tmp_path):
+    for query in ("One?", "Two?"):
+        path = save(tmp_path / "tasks.csv", f"query,gold\n{query},1\n")
+        assert [task.query for task in read_tasks(path)] == [query]
+
+
+def test_a_local_copy_needs_data_that_could_lie_in_it():
+    with pytest.raises(UserError, match="names no Hub data set and no file"):
         load_config("quickstart", ["tasks.folder=data"])
 
 

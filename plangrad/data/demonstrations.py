@@ -4,16 +4,15 @@ import json
 from itertools import chain
 
 from plangrad.config.sources import Source, selection
-from plangrad.data import layouts, tasks
+from plangrad.data import tasks
 from plangrad.data.columns import Columns, other_columns
-from plangrad.data.derived import derive
+from plangrad.data.derived import derive, is_annotated
 from plangrad.data.parts import take_part
 from plangrad.data.row import Place, Row
 from plangrad.data.sources import read_source
 from plangrad.data.values import plain
 from plangrad.files import digest
 from plangrad.records import ESCALATE, Action, Demonstration, Task
-from plangrad.reward.grading.gold import has_worked_solution
 
 TOOL = ("tool", "action", "name")
 INPUT = ("input", "tool_input", "action_input")
@@ -30,11 +29,9 @@ def read_demonstrations(source: Source, *, for_environment: bool = False) -> lis
     rows = read_source(chosen, columns)
     first = next(rows)
     rows = chain([first], rows)
-    annotated = has_worked_solution(first.value(tasks.ANSWERS)) or layouts.documents(first)
-    if annotated and not (
-        for_environment or "actions" in columns.mapped or columns.of(first, "actions")
-    ):
-        return derive(chosen, list(rows))
+    has_actions = "actions" in columns.mapped or columns.of(first, "actions")
+    if not has_actions and is_annotated(first, for_environment=for_environment):
+        return derive(chosen, list(rows), for_environment=for_environment)
     found = []
     for row in columns.checked(rows):
         shown = _demonstration(row, columns, for_environment)

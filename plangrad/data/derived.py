@@ -2,38 +2,61 @@
 
 import re
 from collections.abc import Sequence
+from fractions import Fraction
 from itertools import islice
 
 from plangrad.config.sources import Selection
 from plangrad.data import layouts
-from plangrad.data.parts import take_part
+from plangrad.data.equations import calculation_of, calculations, numbers_in
+from plangrad.data.parts import plain_query, take_part
 from plangrad.data.row import Row
 from plangrad.data.search import Corpus, stop_words
 from plangrad.data.tasks import ANSWERS, tasks_with_rows
 from plangrad.errors import UserError
 from plangrad.records import ANSWER, Action, Demonstration, Task
+from plangrad.reward.grading.gold import has_worked_solution
 
 MAX_DEMONSTRATIONS = 256
 MAX_CALLS = 4
 PAGE_CHARS = 700
 """How much of a page the planner is taken to see."""
+EQUATION = ("equation",)
 
 _CALCULATION = re.compile(r"<<([^<>=]+)=([^<>=]+)>>")
 _NUMBER = re.compile(r"\d*\.?\d+")
 
 
-def derive(source: Selection, records: Sequence[Row]) -> list[Demonstration]:
+def is_annotated(record: Row, *, for_environment: bool) -> bool:
+    """Of the annotations, only an equation can suit an environment: `WordProblem`."""
+    if layouts.is_mawps(record) and record.has(EQUATION):
+        return True
+    is_worked = has_worked_solution(record.value(ANSWERS))
+    return not for_environment and (is_worked or bool(layouts.documents(record)))
+
+
+def derive(
+    source: Selection, records: Sequence[Row], *, for_environment: bool = False
+) -> list[Demonstration]:
     """Only where the calls lead to the gold: any other would teach answering from thin air."""
-    tasks = [
-        item for item in take_part(source, tasks_with_rows(source, records)) if item[0].answers
-    ]
-    if layouts.documents(records[0]):
+    read = tasks_with_rows(source, records, for_environment=for_environment)
+    tasks = [item for item in take_part(source, read) if item[0].answers]
+    if layouts.is_mawps(records[0]):
+        # Many of its problems come twice, once in lower case.
+        distinct = {plain_query(task.query): (task, row) for task, row in tasks}.values()
+        solutions = ((task, _solve(task, row.text(EQUATION))) for task, row in distinct)
+    elif layouts.documents(records[0]):
         pages = dict.fromkeys(page for record in records for page in layouts.documents(record))
         corpus = Corpus(list(pages))
         solutions = ((task, _look_up(task, corpus)) for task, _ in tasks)
     else:
         solutions = ((task, _calculate(task, row.text(ANSWERS))) for task, row in tasks)
-    found = (Demonstration(query=t.query, actions=tuple(steps)) for t, steps in solutions if steps)
+    found = (
+        Demonstration(query=task.query, actions=tuple(steps[:-1]), info=task.info)
+        if for_environment  # There the calculation ends the episode.
+        else Demonstration(query=task.query, actions=tuple(steps))
+        for task, steps in solutions
+        if steps
+    )
     if demonstrations := list(islice(found, MAX_DEMONSTRATIONS)):
         return demonstrations
     raise UserError(f"{source}: no `actions` column, and no task's annotations lead to its answer")
@@ -48,6 +71,15 @@ def _calculate(task: Task, solution: str) -> list[Action]:
         return []
     calls = [Action(tool="calculator", input=expression) for expression in sums]
     return [*calls, Action(tool=ANSWER, input=gold)]
+
+
+def _solve(task: Task, equation: str) -> list[Action]:
+    """One call, for an equation of one or two operations on the problem's own numbers."""
+    numbers, gold = numbers_in(task.query), task.answers[0].removesuffix(".0")
+    text = calculation_of(equation, numbers)
+    if not (text and _NUMBER.fullmatch(gold)) or calculations(numbers)[text] != Fraction(gold):
+        return []
+    return [Action(tool="calculator", input=text), Action(tool=ANSWER, input=gold)]
 
 
 def _look_up(task: Task, corpus: Corpus) -> list[Action]:

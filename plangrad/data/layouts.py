@@ -4,7 +4,7 @@ import re
 from typing import Any
 from urllib.parse import unquote
 
-from plangrad.data.row import Column, Row
+from plangrad.data.row import Column, Row, column_name
 from plangrad.records import Document, Task
 
 TITLE = ("title",)
@@ -16,6 +16,8 @@ NUMBERS = ("numbers",)
 QAS = ("qas",)
 SUPPORTING_FACTS = ("supporting_facts",)
 PARAGRAPH_TEXT = ("paragraph_text",)
+
+_BETWEEN_TOKENS = re.compile(r" (?=(?:[.,?!;:%]|n't|'s)(?: |$))")
 
 
 def questions(record: Row) -> list[Row]:
@@ -41,6 +43,11 @@ def corpus_columns(row: Row) -> Column:
     return PARAGRAPHS if _musique_paragraphs(row) else ()
 
 
+def is_mawps(record: Row) -> bool:
+    question = record.value(QUESTION)
+    return isinstance(record.value(NUMBERS), str) and "number0" in str(question)
+
+
 def _with_report_as_body(record: Row) -> Row:
     """TAT-QA asks about a table and the paragraphs around it."""
     table = record.value(("table.table",))
@@ -52,16 +59,18 @@ def _with_report_as_body(record: Row) -> Row:
 
 
 def _with_numbers_filled_in(row: Row) -> Row:
-    """MAWPS and ASDiv are passed around with `number0` in the text and the values beside it."""
-    if not isinstance(listed := row.value(NUMBERS), str) or "number0" not in row.text(QUESTION):
+    """MAWPS and ASDiv are passed around as tokens, with `number0` for each value."""
+    if not is_mawps(row):
         return row
-    values = {f"number{n}": value.removesuffix(".0") for n, value in enumerate(listed.split())}
-    filled = [
-        (header, re.sub(r"\bnumber\d+\b", lambda name: values.get(name[0], name[0]), cell))
-        for header, cell in row.given
-        if isinstance(cell, str) and re.search(r"\bnumber\d", cell)
-    ]
-    return row.replaced(filled, without=NUMBERS)
+    listed = row.text(NUMBERS).split()
+    values = {f"number{n}": value.removesuffix(".0") for n, value in enumerate(listed)}
+
+    def as_typed(text: str) -> str:
+        filled = re.sub(r"\bnumber\d+\b", lambda name: values.get(name[0], name[0]), text)
+        return _BETWEEN_TOKENS.sub("", filled)
+
+    texts = [(header, as_typed(cell)) for header, cell in row.given if type(cell) is str]
+    return row.replaced([cell for cell in texts if column_name(cell[0]) != "numbers"], NUMBERS)
 
 
 def task_details(row: Row, task: Task) -> dict[str, Any]:

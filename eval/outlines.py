@@ -14,7 +14,7 @@ from plangrad.eval.metrics import REWARD_PARTS
 from plangrad.eval.runs import Collection, Run
 from plangrad.eval.summary import Grades, outcome, read_grades
 from plangrad.eval.table import CHECKPOINTS
-from plangrad.records import Episode
+from plangrad.records import LOGGED_PREFIX, Episode
 from plangrad.store import read_table, shards
 
 Rows = NDArray[np.int64]
@@ -31,6 +31,7 @@ class Place(NamedTuple):
 
 
 class Outline(NamedTuple):
+    place: str
     id: str
     task: str
     family: str
@@ -41,6 +42,10 @@ class Outline(NamedTuple):
     """The return. None where the episode has no score."""
     parts: tuple[float, ...]
     """Of the return, in the order of `REWARD_PARTS`."""
+
+    @property
+    def is_logged(self) -> bool:
+        return self.id.startswith(LOGGED_PREFIX)
 
     def part(self, name: str) -> float:
         return self.parts[REWARD_PARTS.index(name)]
@@ -105,13 +110,15 @@ def outlines(place: Place) -> Iterator[tuple[Path, list[Outline]]]:
         scores = _stored_scores(place.scores / path.name) if place.scores else {}
         if not all(name in scores for name, *_ in named):
             scores = _graded(path, grades)
-        yield (
-            path,
-            [
-                Outline(name, task, family, f"{query}\n{opening or ''}".strip(), end, *scores[name])
-                for name, task, family, query, opening, end in named
-            ],
-        )
+        found = [
+            Outline(place.name, name, task, family, _told(query, opening), ending, *scores[name])
+            for name, task, family, query, opening, ending in named
+        ]
+        yield path, found
+
+
+def _told(query: str, opening: str | None) -> str:
+    return f"{query}\n{opening}".strip() if opening else query
 
 
 _Scores = dict[str, tuple[bool | None, float | None, tuple[float, ...]]]

@@ -17,6 +17,7 @@ from plangrad.reward.outcome import environment_reward
 Decode = Callable[[tuple[int, ...]], str]
 OUTCOMES = {True: "right", False: "wrong", None: "not graded"}
 LABEL_WIDTH = 12
+LEAST_COST = 0.0005
 
 
 def prompt_decoder(run: Run, episodes: Path | None) -> Decode | None:
@@ -67,15 +68,23 @@ def describe_step(step: Step) -> dict[str, Any]:
 
 
 def step_figures(picked: Picked, turn: int) -> str:
-    """The judge's or a heuristic's rating of a step, its reward, and its advantage."""
-    parts = []
-    if picked.score and picked.score.steps and picked.episode.steps[turn].actor == PLANNER:
+    """What the environment paid for a step, how it was rated, and what training made of it."""
+    step, lesson = picked.episode.steps[turn], picked.step_lesson(turn)
+    parts = [f"paid {step.reward:+g}"] if step.reward else []
+    if picked.score and picked.score.steps and step.actor == PLANNER:
         rated = picked.score.steps[turn]
         parts += [] if rated.quality is None else [f"{rated.source} {rated.quality:.2f}"]
         parts += [] if rated.go_on is None else [f"go on {rated.go_on:.2f}"]
-        parts += [f"reward {rated.reward:+.3f}"] if rated.reward else []
-    if picked.advantages and (advantage := picked.advantages[turn]) is not None:
-        parts.append(f"advantage {advantage:+.2f}")
+        parts += [f"cost {cost:.3f}"] if (cost := rated.paid - rated.reward) >= LEAST_COST else []
+    if lesson.value is not None:
+        parts.append(f"value {lesson.value:+.2f}")
+    if lesson.advantage is not None:
+        shares = f" (episode {lesson.advantage - lesson.credit:+z.2f}, step {lesson.credit:+z.2f})"
+        parts.append(f"advantage {lesson.advantage:+z.2f}{shares if lesson.credit else ''}")
+    if lesson.weight is not None:
+        parts.append(f"weight {lesson.weight:.3g}")
+    if lesson.skipped:
+        parts.append(f"not trained on: {lesson.skipped}")
     return " · ".join(parts)
 
 
@@ -111,6 +120,7 @@ def replay(place: str, picked: Picked, prompts: Sequence[str] | None) -> str:
         ("outcome", f"{OUTCOMES[picked.correct]} ({episode.ending})"),
         ("score", "" if reward is None else f"{reward:g}"),
         ("return", return_figures(picked)),
+        ("training", picked.lesson.note),
     ]
     return "\n\n".join([*blocks, _lines(ending)])
 

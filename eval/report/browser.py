@@ -1,7 +1,7 @@
 """The episode browser's data. Steps and lines of prompts repeat, so each is kept once."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,7 @@ from plangrad.reward.outcome import environment_reward
 MOST_BYTES = 8_000_000
 LONGEST_TEXT = 4_000
 LARGEST_GROUP = 64
+DIGITS = 4
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Source:
     groups: list[list[Picked]] = field(default_factory=list)
     split: str | None = None
     checkpoint: str | None = None
+    named: Container[str] = ()
+    """Episodes that are shown even where their group is too large to show whole."""
 
 
 def browser_data(sources: Sequence[Source], usual: UsualTools) -> dict[str, Any]:
@@ -42,13 +45,15 @@ def browser_data(sources: Sequence[Source], usual: UsualTools) -> dict[str, Any]
         # What one source leaves of its share goes to the next.
         limit, before = MOST_BYTES * (number + 1) / len(sources), len(episodes)
         for group in source.groups:
+            is_named = any(picked.episode.id in source.named for picked in group)
+            if pool.size > limit and len(episodes) > before and not is_named:
+                break
             first = len(episodes)
-            for picked in group[:LARGEST_GROUP]:
+            shown = sorted(group, key=lambda picked: picked.episode.id not in source.named)
+            for picked in shown[:LARGEST_GROUP] if len(group) > LARGEST_GROUP else group:
                 episodes.append(_episode(picked, source, usual, pool))
                 episodes[-1] |= {"source": number, "group": first}
                 pool.size += len(json.dumps(episodes[-1]))
-            if pool.size > limit:
-                break
         names = {name: getattr(source, name) for name in ("name", "total", "split", "checkpoint")}
         listed.append(names | {"shown": len(episodes) - before})
     return {"sources": listed, "episodes": episodes, "pool": [*map(json.loads, pool.places)]}
@@ -85,11 +90,16 @@ def _episode(picked: Picked, source: Source, usual: UsualTools, pool: _Pool) -> 
         if source.decode and step.sample:
             lines = source.decode(step.sample.prompt_ids).split("\n")
             prompt = pool.place([pool.place(line) for line in lines])
-        figures = pool.place(step_figures(picked, turn))
+        lesson = picked.step_lesson(turn)
+        numbers = {"paid": step.reward, "advantage": lesson.advantage, "value": lesson.value}
+        known = {name: round(x, DIGITS) for name, x in numbers.items() if x is not None}
+        words = {"figures": step_figures(picked, turn), "skipped": bool(lesson.skipped)}
+        figures = pool.place({**known, **words})
         steps.append([pool.place(describe_step(step)), figures, prompt])
     failed = picked.correct is False or episode.ending == "outage"
     about = {"id": task.id, "query": episode.query, "family": task.family}
     about["gold"] = gold_answer(picked)
+    total = picked.score.total if picked.score else None
     return {
         "id": episode.id,
         "task": pool.place(about),
@@ -99,5 +109,7 @@ def _episode(picked: Picked, source: Source, usual: UsualTools, pool: _Pool) -> 
         "outcome": OUTCOMES[picked.correct],
         "cause": symptoms(episode).cause(usual) if failed else None,
         "score": environment_reward(episode),
+        "total": None if total is None else round(total, DIGITS),
         "return": pool.place(return_figures(picked)),
+        "note": pool.place(picked.lesson.note),
     }

@@ -1,7 +1,7 @@
 """Where the marks of a line chart go, in percent of its box, so that its text never scales."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -9,9 +9,12 @@ MOST_POINTS, MOST_DOTS, TICKS = 300, 30, 4
 
 
 def line_chart(
-    title: str, across: str, curve: Mapping[int, float], style: str = "g"
+    title: str, across: str, curve: Mapping[int, float], style: str = "g", names: Sequence[str] = ()
 ) -> dict[str, Any] | None:
-    """`style` formats the values. A long curve is shown as the means of runs of points."""
+    """A long curve is shown as the means of runs of points.
+
+    `style` formats the values, and `names` stand for the steps from 0 on.
+    """
     points = [(float(x), y) for x, y in sorted(curve.items()) if math.isfinite(y)]
     if not points:
         return None
@@ -27,16 +30,20 @@ def line_chart(
     def top(y: float) -> float:
         return round(100 * (levels[-1] - y) / (levels[-1] - levels[0]), 2)
 
-    marks = [(left(x), top(y), f"{across} {x:.0f}: {y:{style}}") for x, y in points]
+    def label(x: float) -> str:
+        return names[int(x)] if names else f"{x:,.0f}"
+
+    marks = [(left(x), top(y), f"{across} {label(x)}: {y:{style}}") for x, y in points]
     steps = [x for x in _ticks(first[0], last[0]) if first[0] <= x <= last[0] and x == int(x)]
     return {
         "title": title,
         "across": across,
         "range": " → ".join(format(y, style) for _, y in dict.fromkeys([first, last])),
         "line": " ".join(f"{x},{y}" for x, y, _ in marks),
+        "lead_in": "",
         "dots": marks if len(marks) <= MOST_DOTS else [],
         "levels": [(top(y), format(y, style if "%" in style else ".3g")) for y in levels],
-        "steps": [(left(x), f"{x:,.0f}") for x in steps],
+        "steps": [(left(x), label(x)) for x in steps],
     }
 
 

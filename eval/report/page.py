@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
+from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -12,6 +13,7 @@ from markupsafe import Markup
 from plangrad.eval.table import difference_cell, score_cell, share_cell, unit_of
 
 PACKAGE = "plangrad.eval.report"
+SCRIPTS = ("data.js", "address.js", "episode.js", "tree.js", "browser.js", "pairs.js", "start.js")
 
 
 def render_page(content: Mapping[str, Any]) -> str:
@@ -25,13 +27,23 @@ def render_page(content: Mapping[str, Any]) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {"share": share_cell, "points": difference_cell, "at": _at}
     environment.filters |= {"score": score_cell, "unit": unit_of}
-    style, script = ((files(PACKAGE) / name).read_text("utf-8") for name in ("page.css", "page.js"))
+    environment.globals["address"] = _address
+    style, script = _text("page.css"), "\n".join(map(_text, SCRIPTS))
     policy = (
         f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
     template = environment.get_template("page.html")
     return template.render(content, policy=policy, style=Markup(style), script=Markup(script))
+
+
+def _text(name: str) -> str:
+    return (files(PACKAGE) / name).read_text("utf-8")
+
+
+def _address(**choices: str) -> str:
+    """A link to the episode browser, as `address.js` reads it."""
+    return f"#episodes?{urlencode(choices, safe='/', errors='replace')}"
 
 
 def _at(share: float) -> str:

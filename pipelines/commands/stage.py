@@ -46,21 +46,34 @@ def run(arguments: Namespace) -> int:
     if arguments.command in ("run", "eval"):
         _show_results(finished, config)
     if arguments.command == "run":
+        _show_findings(finished)
         say(f"The report is {config.out / 'report.html'}")
     return 0
 
 
 def _show_results(finished: "Run", config: "Config") -> None:
+    from plangrad.eval.estimate_table import render_estimates
     from plangrad.eval.table import accuracy_cell, render
 
     if not (config.eval.suite or config.eval.heldout):
         say("Nothing was evaluated: name tasks of your own in eval.heldout.")
-    elif finished.evaluations:
+        return
+    if finished.evaluations:
         print(printable(render(finished.summary)), flush=True)
         for split, figures in finished.summary.get("unconstrained", {}).items():
             print(f"Without its grammar, final gets {accuracy_cell(figures)} on {split}.")
         places = config.out / "summary.json", config.out / "eval"
         say("These figures are in {}, and every answer is under {}.".format(*places))
+    if finished.estimates:
+        print(printable(render_estimates(finished.summary["estimates"])), flush=True)
+        say(f"These estimates are in {config.out / 'summary.json'}.")
+
+
+def _show_findings(finished: "Run") -> None:
+    from plangrad.eval.diagnosis import diagnose
+    from plangrad.eval.diagnosis.text import first_lines
+
+    say(f"\n{first_lines(diagnose(finished), finished.folder)}")
 
 
 def _disk_is_full(out: Path, error: Exception) -> bool:

@@ -5,9 +5,9 @@ from itertools import islice
 from pathlib import Path
 
 from plangrad.checkpoints import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from plangrad.eval.outlines import Place
 from plangrad.eval.picking import Picked, pick_groups
 from plangrad.eval.replay import gold_answer, replay
-from plangrad.eval.runs import Collection, Output
 from plangrad.eval.summary import outcome, read_grades
 from plangrad.manifest import MANIFEST, finished_manifest, read_manifest
 from plangrad.pipelines.jobs.plan import Job
@@ -15,7 +15,13 @@ from plangrad.records import Episode
 from plangrad.store import read_all
 from plangrad.tracking import Artifact, Tracker
 
-KINDS = {"collect": "episodes", "score": "scores", "eval": "evaluation", "export": "export"}
+KINDS = {
+    "collect": "episodes",
+    "score": "scores",
+    "eval": "evaluation",
+    "estimate": "estimate",
+    "export": "export",
+}
 EPISODE_ROWS, RESULT_ROWS, LONGEST_CELL = 64, 1_000, 4_000
 
 
@@ -30,8 +36,7 @@ def track(tracker: Tracker, job: Job, name: str) -> None:
     facts = {"job": name, "inputs": inputs, **manifest.facts}
     tracker.artifact(Artifact(_artifact_name(job), _kind(job), files, inputs, facts))
     if job.stage == "score":
-        collection = Collection(name, job.needs[0].folder, Output(job.folder, manifest))
-        groups = pick_groups(collection, EPISODE_ROWS, 1, lambda group: {})
+        groups = pick_groups(Place(name, job.needs[0].folder, job.folder), EPISODE_ROWS, 1)
         _log_table(tracker, "episodes", name, islice((p for g in groups for p in g), EPISODE_ROWS))
     elif job.stage == "eval":
         checkpoint, split = job.label

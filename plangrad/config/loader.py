@@ -155,7 +155,7 @@ def _file_layers(source: str, beside: Path, chain: tuple[Path, ...]) -> list[Lay
     if len(text) > MAX_CONFIG_CHARS:
         raise UserError(f"{path}: a config has at most {MAX_CONFIG_CHARS:,} characters")
     text = LAYOUT_SPACES.sub(lambda spaces: spaces[0].replace("\xa0", " "), text)
-    document = _parse(text, str(path), as_json=path.suffix.lower() == ".json")
+    document = parse_value(text, str(path), as_json=path.suffix.lower() == ".json")
     if not isinstance(document, dict):
         raise UserError(f"{path}: a config is a mapping of keys to values")
     parent = document.pop("extends", None)
@@ -169,12 +169,12 @@ def _override_layer(overrides: Sequence[str]) -> Layer:
         key, equals, text = override.partition("=")
         if not equals:
             raise UserError(f"command line: {override!r} is not of the form key=value")
-        value = text if key in keys_with(Trait.TEXT) else _parse(text, f"command line: {key}")
+        value = text if key in keys_with(Trait.TEXT) else parse_value(text, f"command line: {key}")
         layer |= _flatten({key: value}, "command line")
     return layer
 
 
-def _parse(text: str, origin: str, *, as_json: bool = False) -> Any:
+def parse_value(text: str, origin: str, *, as_json: bool = False) -> Any:
     try:
         return json.loads(text) if as_json else YAML(typ="safe", pure=True).load(text)
     except json.JSONDecodeError as error:

@@ -1,111 +1,27 @@
 """The report, `show` and `status`, from run folders in every state."""
 
 import json
-import os
 import re
 import shutil
-from types import SimpleNamespace
 
 import pytest
 
-from plangrad.config import ScoreConfig
 from plangrad.eval.conduct import Conduct, usual_tools
-from plangrad.eval.report import browser, content
+from plangrad.eval.report import browser, sampling
 from plangrad.eval.runs import Run
 from plangrad.manifest import Manifest
-from plangrad.pipelines.analysis.inspection import advantages_of
-from plangrad.pipelines.commands.cli import main
 from plangrad.pipelines.jobs import outputs
 from plangrad.pipelines.jobs.activity import announced
-from plangrad.records import Episode, Group, Score, Step
-from plangrad.reward.scoring import score_episodes
-from plangrad.store import read_all, read_shard, shard_path, write_shard
-from scripts.screenshot import chromium, find_chromium
+from plangrad.records import Episode, Score, Step
+from plangrad.store import read_all, shard_path, write_shard
 from tests.episodes import call, episode
+from tests.stored import ATTACK, plant
 from tests.tiny import write_jsonl
-
-ATTACK = "</script><script>document.title='ran'</script><img src=x.png onerror=alert(1)>\x1b[2J"
-
-
-@pytest.fixture
-def out(finished_run, tmp_path):
-    return shutil.copytree(finished_run, tmp_path / "run")
-
-
-@pytest.fixture
-def plangrad(capsys):
-    def run(*arguments, status=0):
-        capsys.readouterr()
-        found = main(list(map(str, arguments)))
-        said = "".join(capsys.readouterr())
-        assert found == status, said
-        return said
-
-    return run
 
 
 def data(folder):
     page = (folder / "report.html").read_text()
     return page, json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
-
-
-def plant(out):
-    """Puts ATTACK in a tool's result and in a family's name, and returns that episode's id."""
-    path = shard_path(out / "round-1/episodes", 0)
-    episodes = read_shard(path, Episode)
-    place = next(n for n, item in enumerate(episodes) if item.steps[0].calls)
-    first = episodes[place].steps[0].model_copy(update={"calls": call(output=ATTACK).calls})
-    episodes[place] = episodes[place].model_copy(
-        update={"steps": (first, *episodes[place].steps[1:])}
-    )
-    write_shard(path, Episode, episodes)
-    path = shard_path(next(out.glob("eval/final-*")), 0)
-    first, *others = read_shard(path, Episode)
-    task = first.task.model_copy(update={"family": ATTACK, "query": ATTACK})
-    write_shard(path, Episode, [first.model_copy(update={"task": task, "answer": "no"}), *others])
-    return episodes[place].id
-
-
-@pytest.mark.skipif(not (find_chromium() or os.environ.get("CI")), reason="needs chromium on PATH")
-def test_in_a_browser_it_filters_and_opens_episodes_and_runs_no_text(out, plangrad):
-    name = plant(out)
-    plangrad("report", out)
-    url, requests, complaints = (out / "report.html").as_uri(), [], []
-    with chromium() as window:
-        page = window.new_page(viewport={"width": 360, "height": 700})
-        page.on("request", lambda request: requests.append(request.url))
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda what: complaints.append(str(what)))
-        page.goto(url)
-        listed, detail = page.locator("#list button"), page.locator("#detail")
-
-        page.select_option("#outcome", "right")
-        right = sum(bool(score.correct) for score in read_all(out / "round-1/scores", Score))
-        assert page.inner_text("#count").startswith(f"{right} of ") and 1 < listed.count() < right
-        first = detail.inner_text()
-        listed.first.focus()
-        page.keyboard.press("ArrowDown")
-        assert first != detail.inner_text()
-        assert "advantage" in detail.inner_text() and "return" in detail.inner_text()
-        roots = page.locator(".tree > ul > li > button").all_inner_texts()
-        assert len(roots) > 1
-        assert sum(int(re.search(r"of (\d+) right", root)[1]) for root in roots) == 8
-
-        page.select_option("#outcome", "")
-        page.fill("#search", "ONERROR")
-        assert listed.count() == 1
-        listed.first.click()
-        assert name in detail.inner_text() and ATTACK in detail.text_content()
-        detail.locator("summary").first.click()
-        assert "<|start|>user\nIs " in detail.locator("details pre").inner_text()
-        assert page.locator("#pair h3").all_inner_texts() == ["warmstart", "final"]
-        assert ATTACK in page.locator("#families").text_content()
-        page.locator("[data-cause]").first.click()
-        assert page.input_value("#outcome") and listed.count()
-
-        assert page.title() == "run · plangrad" and page.locator("img").count() == 0
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert (requests, complaints) == ([url], [])
 
 
 def test_run_ends_with_a_report_of_its_own_figures(finished_run):
@@ -164,7 +80,7 @@ def test_many_imported_episodes_are_sampled_in_whole_groups_within_a_budget(
     plangrad("report", tmp_path)
     page, found = data(tmp_path)
     shown = len(found["episodes"])
-    assert 0 < shown < content.TRAINING_EPISODES and shown % 4 == 0
+    assert 0 < shown < sampling.TRAINING_EPISODES and shown % 4 == 0
     assert f"A sample of {shown} of the 2,400" in page and len(page) < 1_200_000
     assert "2 user      And then?" in plangrad("show", tmp_path, "29-79")
 
@@ -180,18 +96,6 @@ def test_show_replays_an_episode_as_text_with_the_advantage_of_training(out, pla
     places = re.findall(r"red-1 \((\w+) on suite\)", plangrad("show", out, "red-1"))
     assert places == ["base", "warmstart", "final"]
     assert "ids look like s0/r1/" in plangrad("show", out, "nothing", status=2)
-
-
-def test_a_step_that_training_skips_is_shown_with_no_advantage():
-    first, lost = call(), call().model_copy(update={"state": "lost"})
-    episodes = episode(first, name="right"), episode(first, lost, answer="7", name="wrong")
-    group = Group(episodes, score_episodes(episodes, None, ScoreConfig()))
-    settings = {"algorithm": "grpo", "advantage": None, "skip_dead_ends": True}
-    advantages, _ = advantages_of(
-        SimpleNamespace(config={"train": settings}, of_kind=lambda kind: [])
-    )
-    skipped = [value is None for value in advantages(group)["wrong"]]
-    assert skipped == [False, True, True]
 
 
 def states(said):

@@ -165,7 +165,7 @@ def test_an_environments_long_episodes_fit_and_open(tmp_path, visit):
     )
     assert page.locator("#detail .steps > li").count() == 43
     assert page.locator("#detail").bounding_box()["height"] < 2000
-    assert page.locator(".tree button").count() < 20 and "36 more steps" in page.inner_text(".tree")
+    assert page.locator(".tree button").count() < 20 and "37 more steps" in page.inner_text(".tree")
     page.locator(".tree button.open").last.click()
     expect(page.locator("#detail .chosen .result")).to_have_text("You are at 3.")
     expect(page.locator("#detail .chosen .figures")).to_contain_text("paid -1")

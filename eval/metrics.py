@@ -29,12 +29,13 @@ class Means:
         self.add("overflowed", [episode.ending == "overflow"])
 
     def add_group(self, group: Group) -> None:
-        for episode in group.episodes:
+        planned = group.without_extras()
+        for episode in planned.episodes:
             self.add_behaviour(episode)
-        self.add("reward", (score.total for score in group.scores))
+        self.add("reward", (score.total for score in planned.scores))
         for part in REWARD_PARTS:
-            self.add(part, (getattr(score, part) for score in group.scores))
-        self.add("accuracy", (score.correct for score in group.scores))
+            self.add(part, (getattr(score, part) for score in planned.scores))
+        self.add("accuracy", (score.correct for score in planned.scores))
         self.add("unscored", (score.status != "scored" for score in group.scores))
         self.add("mixed_groups", [group.has_mixed_outcomes])
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
@@ -16,6 +17,8 @@ CRITIC = "critic"
 GENERATOR = "generator"
 LOGGED_PREFIX = "log/"
 """How the id of an episode from another agent's log starts."""
+EXTRA_PREFIX = "extra-"
+"""How the last part of an episode's id starts, if it was added to a group with no success."""
 
 JsonObject = Annotated[
     dict[str, Any],
@@ -203,6 +206,10 @@ class Step(Record):
         return self.action is not None and self.action.is_final
 
     @property
+    def met_error(self) -> bool:
+        return self.parse_error is not None or not all(call.result.ok for call in self.calls)
+
+    @property
     def is_plan(self) -> bool:
         return self.action is not None and self.loop is not None and self.loop.role == PLAN
 
@@ -277,6 +284,12 @@ class Episode(Record):
         return self.from_program or self.id.startswith(LOGGED_PREFIX)
 
     @property
+    def is_extra(self) -> bool:
+        """Only hard tasks have these, so a policy's accuracy is measured without them."""
+        is_ours = not self.id.startswith(LOGGED_PREFIX)
+        return is_ours and self.id.rpartition("/")[2].startswith(EXTRA_PREFIX)
+
+    @property
     def briefing(self) -> Briefing:
         return Briefing(**{name: getattr(self, name) for name in Briefing.model_fields})
 
@@ -324,3 +337,7 @@ class Group:
     @property
     def has_mixed_outcomes(self) -> bool:
         return {True, False} <= {score.correct for score in self.scores}
+
+    def without_extras(self) -> "Group":
+        planned = [not episode.is_extra for episode in self.episodes]
+        return Group(tuple(compress(self.episodes, planned)), tuple(compress(self.scores, planned)))

@@ -60,6 +60,7 @@ class Agent:
     """It plays the specialists, if the planner does not."""
     program: Callable[[str, Task], Awaitable[Episode]] | None = None
     """Plays an episode with the user's own agent, in place of our loop."""
+    stops_at_error: bool = False
 
 
 @dataclass(eq=False)
@@ -168,7 +169,8 @@ class Attempt:
     def _check_can_go_on(self) -> None:
         if ending := self.environment.status.ending:
             raise EndEpisode(ending)
-        if self.budget.reached():
+        gives_up = self.agent.stops_at_error and self.steps and self.steps[-1].met_error
+        if gives_up or self.budget.reached():
             raise EndEpisode("capped")
 
     def _is_frozen(self, memory: Memory) -> bool:

@@ -73,7 +73,9 @@ def _work(job: Job, config: Config) -> str:
     if job.stage == "collect":
         tasks = _not_held_out(heldout.training_tasks(config), job, config)
         count, size = len(tasks[: config.collect.tasks]), config.collect.group_size
-        return f"{counted(count, 'task')} × {size} = {counted(count * size, 'episode')} {turns}"
+        work = f"{counted(count, 'task')} × {size} = {counted(count * size, 'episode')} {turns}"
+        extra = config.collect.extra_episodes
+        return f"{work}, and {extra} more for each task with no success" if extra else work
     if job.stage == "eval":
         count = len(heldout.evaluation_tasks(config, job.label[1])[: config.eval.limit])
         return f"{counted(count, 'episode')} {turns}"

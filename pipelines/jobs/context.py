@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from plangrad.rollout.factory import AgentFactory
 
 Facts = dict[str, Any]
+Due = Callable[[Mapping[str, Task], Mapping[str, Episode]], Mapping[str, Task]]
+"""Which of a shard's planned episodes are wanted, given those that have been played."""
 
 
 class Context:
@@ -100,13 +103,15 @@ class Context:
         folder: Path,
         *,
         controlled: bool = False,
+        due: Due | None = None,
+        stop_at_error: bool = False,
     ) -> Counter[str]:
         """Write this process's shards of episodes. `groups` gives each task's episode ids.
 
         With no `policy`, actions are drawn at random.
         Episodes that are already stored are kept, unless an outage ended them. With `controlled`,
-        the controller chooses the actions, if the config has one. It returns how many of all the
-        episodes met an outage, and how many are `without_ids`.
+        the controller chooses the actions, if the config has one. It returns how many `episodes`
+        there are, how many met an outage, and how many are `without_ids`.
         """
 
         def agent() -> "Agent":
@@ -117,6 +122,9 @@ class Context:
             load = partial(self.planner, policy, exact=temperature == 0)
             return self.factory.policy_agent(policy, load, temperature, controlled=controlled)
 
+        def own_agent() -> "Agent":
+            return replace(agent(), stops_at_error=stop_at_error)
+
         size, name = self.config.shard_tasks, folder.relative_to(self.config.out).as_posix()
         starts = processes.my_share(range(0, len(groups), size))
         total = sum(len(group) for start in starts for group in groups[start : start + size])
@@ -126,8 +134,10 @@ class Context:
             for start in starts:
                 tasks = {k: v for group in groups[start : start + size] for k, v in group.items()}
                 path = shard_path(folder, start // size)
-                episodes = self._fill_shard(path, tasks, agent, budget, advance)
-                counts["missing"] += len(tasks) - len(episodes)
+                episodes, missing = self._fill_shard(path, tasks, due, own_agent, budget, advance)
+                advance(len(tasks) - len(episodes) - missing)
+                counts["missing"] += missing
+                counts["episodes"] += len(episodes)
                 counts["outages"] += sum(episode.ending == "outage" for episode in episodes)
                 counts["without_ids"] += sum(episode.lacks_ids for episode in episodes)
         counts = sum(processes.gather(counts), Counter[str]())
@@ -143,10 +153,12 @@ class Context:
         self,
         path: Path,
         tasks: Mapping[str, Task],
+        due: Due | None,
         agent: Callable[[], "Agent"],
         budget: Budget,
         advance: Advance,
-    ) -> list[Episode]:
+    ) -> tuple[list[Episode], int]:
+        """Also returns how many episodes the budget has left unplayed."""
         from plangrad.rollout.agent import play
 
         stored = read_shard(path, Episode) if path.exists() else []
@@ -154,19 +166,26 @@ class Context:
             budget.spend(episode.usage, len(episode.steps))
         episodes = {item.id: item for item in stored if item.ending != "outage"}
         advance(len(episodes))
-        missing = {name: task for name, task in tasks.items() if name not in episodes}
-        if not missing or budget.reached():
-            return list(episodes.values())
+
+        def unplayed() -> dict[str, Task]:
+            wanted = due(tasks, episodes) if due else tasks
+            return {name: task for name, task in wanted.items() if name not in episodes}
+
+        if not (missing := unplayed()) or budget.reached():
+            return list(episodes.values()), len(missing)
         # What a server was paid for outlives an error. A local shard is whole or absent, so that a
         # rerun batches it in the same way and gives the same bits.
         keep = bool(endpoints(self.config))
         try:
-            play(agent(), missing, advance, budget, episodes)
+            player = agent()
+            while missing and not budget.reached():
+                play(player, missing, advance, budget, episodes)
+                missing = unplayed()
             keep = True
         finally:
             if keep and episodes:
                 write_shard(path, Episode, [episodes[name] for name in tasks if name in episodes])
-        return list(episodes.values())
+        return list(episodes.values()), len(missing)
 
     def close(self) -> None:
         for part in (vars(self).get("factory"), vars(self).get("judge")):

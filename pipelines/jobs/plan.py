@@ -134,7 +134,8 @@ class _Planner:
                 collections = [job for run in config.train.episodes for job in collections_in(run)]
                 names = [f"round-1/scores-{n}" for n in range(1, len(collections) + 1)]
             else:
-                settings = settings_of(config, "seed", "tasks.train", "collect", *ACTING)
+                grading = ("score.grader",) if config.collect.extra_episodes else ()
+                settings = settings_of(config, "seed", "tasks.train", "collect", *grading, *ACTING)
                 revisited = scored[-1] if scored and config.collect.revisit else []
                 settings |= {"round": number}
                 settings |= {"collect.revisit": config.collect.revisit} if revisited else {}

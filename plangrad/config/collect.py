@@ -2,6 +2,8 @@
 
 from typing import Annotated, Literal
 
+from pydantic import Field
+
 from plangrad.config.base import (
     Condition,
     Count,
@@ -11,8 +13,10 @@ from plangrad.config.base import (
     Section,
     Trait,
     keys,
+    unset,
 )
 from plangrad.config.endpoint import ModelSource
+from plangrad.config.env import KINDS
 
 
 class CollectConfig(Section):
@@ -20,6 +24,10 @@ class CollectConfig(Section):
     """Tasks in each round, taken in file order from where the last round stopped; null is all."""
     group_size: Count = 8
     """Episodes for each task."""
+    extra_episodes: Annotated[int, Field(ge=0)] = 0
+    """Further episodes for each task on which all of those were wrong."""
+    stop_at_error: bool = False
+    """End an episode at its first failed call or unreadable reply. Evaluation always goes on."""
     temperature: Positive = 0.75
     """Of sampling. At 1, a small model writes much junk, whose gradient drowns the signal."""
     revisit: Annotated[Fraction, Trait.INPUT] = 0.0
@@ -36,6 +44,8 @@ CONDITIONS = (
     Condition("collect.planner", lambda v: v == "model", keys("collect", "teacher temperature")),
     Condition("collect.planner", lambda v: v == "random", ("collect.action_weights",)),
     Condition("agent.pattern", lambda v: v == "react", ("collect.planner",)),
+    # Where an environment charges for steps, an error would be the cheapest way out.
+    *(Condition(f"env.{kind}", unset, ("collect.stop_at_error",)) for kind in KINDS),
     Condition("rounds", lambda v: v != 1, ("collect.revisit",)),
     Condition("collect.tasks", bool, ("collect.revisit",)),
 )

@@ -12,8 +12,9 @@ import torch
 
 from plangrad.config import Config, ModelConfig
 from plangrad.eval.table import markdown_table
+from plangrad.lm.runtime import set_up_libraries
 from scripts.benchmarking.compare import compare, worker
-from scripts.benchmarking.random_models import SHAPES, write_random_model
+from scripts.benchmarking.stand_ins import SHAPES, write_first_layers, write_random_model
 from scripts.benchmarking.workloads import NAMES
 
 
@@ -47,13 +48,21 @@ def main() -> None:
         default=["1.5b", "7b"] if torch.cuda.is_available() else [],
         help="use random weights of these sizes in place of SmolLM2-135M (the default on CUDA)",
     )
+    parser.add_argument("--layers", type=int, help="keep only so many of SmolLM2-135M's layers")
     arguments = parser.parse_args()
+    if arguments.layers and arguments.random:
+        parser.error("--layers cannot apply to random weights")
     if arguments.repeats < 1:
         parser.error("--repeats must be at least 1")
     results = {}
     for shape in arguments.random or [None]:
         with TemporaryDirectory() as folder:
-            config = Config(model=ModelConfig(name=folder)) if shape else Config()
+            config = Config()
+            if arguments.layers:
+                set_up_libraries()
+                write_first_layers(config.model.name, arguments.layers, Path(folder))
+            if shape or arguments.layers:
+                config = Config(model=ModelConfig(name=folder))
             if shape:
                 with worker() as run:
                     run(partial(write_random_model, shape, Path(folder)))

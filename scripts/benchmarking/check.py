@@ -24,7 +24,7 @@ from plangrad.manifest import finished_manifest
 from plangrad.pipelines.commands.cli import main as plangrad
 from plangrad.records import Episode, Sample
 from scripts.benchmarking.compare import TOLERANCE, compare
-from scripts.benchmarking.random_models import write_random_model
+from scripts.benchmarking.stand_ins import write_random_model
 
 GRADIENT_TOLERANCE = 0.15
 """Relative. Both paths round every activation to bfloat16, each in its own order."""

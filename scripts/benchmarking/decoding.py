@@ -19,7 +19,7 @@ from plangrad.lm.attention import TreeLayout
 from plangrad.lm.model import GPU_MAX_TOKENS, LanguageModel, load_model
 from plangrad.lm.plans import Shape
 from plangrad.lm.runtime import set_up_libraries
-from scripts.benchmarking.random_models import write_random_model
+from scripts.benchmarking.stand_ins import write_random_model
 
 REQUESTS, LENGTH, STEPS = 128, 1000, 200
 SHARING = {"nothing shared": (0, 1), "groups of 8": (0, 8), "and a system prompt": (800, 8)}

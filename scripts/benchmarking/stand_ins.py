@@ -1,10 +1,10 @@
-"""Random weights of real architectures, for machines that cannot download any."""
+"""Stand-in models: random weights where none can be downloaded, and a real one cut short."""
 
 from pathlib import Path
 
 import torch
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
-from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast
+from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, PreTrainedTokenizerFast
 
 from plangrad import processes
 from plangrad.config import SHIPPED
@@ -43,3 +43,9 @@ def write_random_model(shape: str, folder: Path) -> None:
     tokenizer.train([str(SHIPPED / "almanac" / "corpus.jsonl")], trainer)
     wrapped = PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="</s>")
     wrapped.save_pretrained(folder)
+
+
+def write_first_layers(name: str, layers: int, folder: Path) -> None:
+    """For a peer that would take hours on the whole model. Each layer costs the same."""
+    AutoModelForCausalLM.from_pretrained(name, num_hidden_layers=layers).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(name).save_pretrained(folder)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from plangrad.lm.decoding import Decoder
 
 MAX_BYTES = 64 << 20
+MAX_PROMPTS = 100_000
 
 
 @dataclass
@@ -53,10 +54,13 @@ class RememberingDecoder:
         self._ask(key, tokens)
 
     def close(self, key: Hashable) -> None:
+        self._ready.pop(key, None)
         if self._sequences.pop(key).is_running:
             self._decoder.close(key)
 
     def step(self) -> tuple[list[Hashable], Logits]:
+        if len(self._answered) > MAX_PROMPTS:
+            self._answered.clear()
         self._answered |= self._fresh
         self._fresh.clear()
         if self._ready:

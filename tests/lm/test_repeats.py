@@ -1,5 +1,7 @@
 import pytest
+import torch
 
+from plangrad.lm.decoding import decoder_for
 from plangrad.lm.model import load_model
 from plangrad.lm.repeats import RememberingDecoder
 from plangrad.lm.sampler import Sampler
@@ -32,3 +34,16 @@ def test_a_prompt_that_keeps_coming_back_gets_the_same_samples_with_no_pass(
         assert one.token_ids == other.token_ids
         assert one.logprobs == pytest.approx(other.logprobs, abs=1e-3)
     assert passes[0] == all_passes[0] and (passes[2] == 0) == (room is None)
+
+
+@torch.no_grad()
+def test_a_sequence_can_be_closed_while_its_stored_logits_wait(tiny_model):
+    decoder = decoder_for(load_model(tiny_model("llama")))
+    for key in range(2):
+        decoder.open(key, PROMPTS[0])
+        decoder.step()
+        decoder.close(key)
+    decoder.open("hangs up", PROMPTS[0])
+    decoder.open("stays", PROMPTS[1])
+    decoder.close("hangs up")
+    assert decoder.step()[0] == ["stays"]

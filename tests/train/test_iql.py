@@ -56,7 +56,7 @@ def import_logs(folder, reward=1):
 
 def test_it_learns_from_imported_logs_and_its_critic_serves_the_controller(cli, guesser, tmp_path):
     out = tmp_path / "run"
-    said = cli("run", *IQL, import_logs(tmp_path), "train.batch_size=10")
+    said = cli("run", *IQL, import_logs(tmp_path), "train.batch_size=10", "controller.samples=3")
     found = facts(out / "round-1/train")
     assert (found["states"], found["decisions"], found["updates"]) == (30, 30, 18)
     assert found["value_error"] < 0.2 and "tasks that it was not fitted on" in said

@@ -12,7 +12,10 @@ from scripts import config_reference
 
 
 @pytest.mark.parametrize("name", recipes())
-def test_every_shipped_recipe_loads_and_has_a_plan(name):
+def test_every_shipped_recipe_loads_and_has_a_plan(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for own_copy in ("mawps-asdiv-a_train.csv", "SVAMP.json"):  # The Hub does not have these.
+        (tmp_path / own_copy).touch()
     config = load_config(name)
     assert config.out.as_posix() == f"runs/{name}"
     assert {"collect", "score", "train", "eval", "export"} <= {job.stage for job in plan(config)}

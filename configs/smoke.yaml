@@ -9,6 +9,11 @@ warmstart:
 collect:
   tasks: 2
   group_size: 4
+  extra_episodes: 0
+  stop_at_error: false
   temperature: 1
+score:
+  judge: google/flan-t5-small
+  reranker: null  # It would be one more download.
 eval:
   limit: 2

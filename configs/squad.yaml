@@ -17,6 +17,11 @@ warmstart:
 collect:
   tasks: 64
   group_size: 8
+  extra_episodes: 0
+  stop_at_error: false
+score:
+  judge: google/flan-t5-small
+  reranker: cross-encoder/ms-marco-MiniLM-L6-v2
 eval:
   suite: null
   heldout: {hub: rajpurkar/squad, split: validation, by: template, part: [0.6, 1]}

@@ -116,8 +116,7 @@ def _reward_rows(scored: Sequence[Output]) -> Iterator[Row]:
     for score in (score for output in scored for score in read_all(output.folder, Score)):
         used.update(part for part in (*COSTS, "custom") if getattr(score, part, None))
         used.add(score.graded_by)
-        if any(step.source == "judge" for step in score.steps):
-            used.add("judged steps")
+        used.update(f"{step.source} steps" for step in score.steps)
     if "efficiency" in used:  # A score holds both costs of turns as one.
         used.add("overrun")
     terms = []
@@ -131,8 +130,10 @@ def _reward_rows(scored: Sequence[Output]) -> Iterator[Row]:
     yield "reward", ", ".join(terms)
     if settings.get("grader"):
         yield "grader", _code(shareable(settings["grader"]))
-    if "judged steps" in used and (settings["step_quality"] or settings.get("overrun")):
+    if "judge steps" in used and (settings["step_quality"] or settings.get("overrun")):
         yield "judge of steps", _model_name(settings["judge"])
+    if "reranker steps" in used and settings["step_quality"]:
+        yield "judge of retrieved text", _model_name(settings["reranker"])
     if "judge" in used:
         yield "judge of answers", _model_name(settings["judge"])
 

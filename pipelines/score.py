@@ -9,6 +9,7 @@ from plangrad.config import Config
 from plangrad.console import progress, say
 from plangrad.errors import UserError
 from plangrad.eval.metrics import Means
+from plangrad.eval.outlines import accuracy_by_family
 from plangrad.pipelines.commands.cli import launch
 from plangrad.pipelines.jobs import rescore
 from plangrad.pipelines.jobs.context import Context, Facts
@@ -19,6 +20,7 @@ from plangrad.reward.audit.result import read_audit
 from plangrad.reward.judge import Judge
 from plangrad.reward.scoring import score_episodes
 from plangrad.store import ScoredShard, read_shard, scored_shards, write_shard
+from plangrad.tracking import family_accuracies
 
 AUDITED_GROUPS = 200
 
@@ -44,7 +46,8 @@ def execute(context: Context, job: Job) -> Facts:
             advance(1)
 
     metrics = processes.on_main(lambda: _measure(shards, next(iter(earlier), None)))
-    context.tracker.log("collect", job.round, metrics)
+    families = processes.on_main(lambda: accuracy_by_family(job.needs[0].folder, job.folder))
+    context.tracker.log("collect", job.round, metrics | family_accuracies(families))
     if share := metrics["unscored"]:
         say(f"{name}: {share:.0%} of episodes are unscored (no gold, or an outage)")
     if earlier:

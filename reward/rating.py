@@ -29,7 +29,7 @@ def rate_episodes(
             status="unscored",
             correct=correct,
             graded_by=graded_by,
-            steps=tuple(_step_score(step, ratings) for step in steps),
+            steps=tuple(_step_score(step, ratings, judge) for step in steps),
         )
         for episode, steps, (correct, graded_by) in zip(
             episodes, pending, grade(episodes, judge, config), strict=True
@@ -60,10 +60,14 @@ def _pending(episode: Episode, *, go_on: bool) -> Iterator[Unrated]:
         yield fault or StepCase.of(query, step), progress
 
 
-def _step_score(step: Unrated, ratings: Mapping[Case, float | None]) -> StepScore:
+def _step_score(
+    step: Unrated, ratings: Mapping[Case, float | None], judge: Judge | None
+) -> StepScore:
     subject, progress = step
     go_on = ratings.get(progress) if progress else None
     if isinstance(subject, Fault):
         return StepScore(quality=subject.quality, source=subject.name, go_on=go_on)
-    rating = ratings.get(subject) if subject else None
-    return StepScore(quality=rating, source="unscored" if rating is None else "judge", go_on=go_on)
+    if not (judge and subject) or (rating := ratings[subject]) is None:
+        return StepScore(quality=None, source="unscored", go_on=go_on)
+    source = "reranker" if judge.reranks(subject) else "judge"
+    return StepScore(quality=rating, source=source, go_on=go_on)

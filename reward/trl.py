@@ -7,6 +7,7 @@ from string import ascii_uppercase
 from typing import Any
 
 from plangrad.config import ModelConfig, ScoreConfig
+from plangrad.config.score import DEFAULT_RERANKER
 from plangrad.errors import UserError
 from plangrad.records import ANSWER, ESCALATE, Action, Episode, Step, Task, ToolCall, ToolResult
 from plangrad.reward.grading.choices import picks
@@ -31,7 +32,9 @@ Messages = Sequence[Mapping[str, Any]]
 def reward_function(**settings: Any) -> Callable[..., list[float | None]]:
     """`settings` are the `score.*` keys. An episode that cannot be scored gets None."""
     config = ScoreConfig(**settings)
-    judge = load_judge(config.judge, ModelConfig(), rubrics=config) if config.judge else None
+    if config.takes_default_reranker:
+        config = ScoreConfig(**settings, reranker=DEFAULT_RERANKER)
+    judge = load_judge(config.judge, ModelConfig(), config=config) if config.judge else None
 
     def plangrad_reward(
         prompts: Sequence[str | Messages], completions: Sequence[str | Messages], **columns: Any

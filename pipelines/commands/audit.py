@@ -37,7 +37,7 @@ def run(arguments: Namespace) -> int:
 
     judge = configured_judge(config)
     if judge:
-        say(f"auditing with the judge {config.score.judge}; a smaller --tasks is quicker")
+        say(f"auditing with {config.score.judges}; a smaller --tasks is quicker")
     try:
         if is_run:
             groups = stored_groups(target, arguments.tasks)

@@ -86,7 +86,7 @@ def _work(job: Job, config: Config) -> str:
         count = len(heldout.evaluation_tasks(config, "dev"))
         return f"up to {config.candidates} checkpoints × {count} episodes"
     return {
-        "score": f"heuristics, then {config.score.judge or 'no judge'}",
+        "score": f"heuristics, then {config.score.judges or 'no judge'}",
         "train": f"{config.train.algorithm}, {counted(config.train.epochs, 'epoch')}",
         "select": "take the last checkpoint",
         "export": "adapter and merged model",

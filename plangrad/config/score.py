@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from plangrad.config.base import (
     Condition,
@@ -18,6 +18,7 @@ from plangrad.config.base import (
 )
 from plangrad.config.endpoint import ModelSource
 
+DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
@@ -34,6 +35,10 @@ def _fields(required: str, *optional: str) -> AfterValidator:
 class ScoreConfig(Section):
     judge: Annotated[ModelSource | None, Trait.MODEL] = "google/flan-t5-base"
     """A frozen causal or encoder-decoder model, or an endpoint; null leaves steps unscored."""
+    reranker: Annotated[str | None, Trait.MODEL] = None
+    """A cross-encoder that rates retrieved text for the judge. The default judge comes with one."""
+    retrievers: Annotated[tuple[str, ...], Field(min_length=1)] = ("search", "scrape")
+    """The tools whose results the reranker rates."""
     outcome: Weight = 1.0
     """Reward for a right answer, or for escalating an unanswerable task."""
     step_quality: Weight = 0.2
@@ -76,11 +81,23 @@ class ScoreConfig(Section):
     )
     """Its question about an answer to a task with no gold. Yes means that it is right."""
 
+    @property
+    def judges(self) -> str:
+        """The models, as a message names them."""
+        return " and ".join(str(model) for model in (self.reranker, self.judge) if model)
+
+    @property
+    def takes_default_reranker(self) -> bool:
+        """Whoever names a judge, or its question about a step, wants it to rate the steps."""
+        return self.model_fields_set.isdisjoint(("judge", "reranker", "step_rubric"))
+
 
 WEIGHTS = keys("score", "outcome step_quality efficiency overrun escalation custom_weight")
 
 CONDITIONS = (
     Condition("score.judge", bool, keys("score", "overrun judge_answers answer_threshold")),
+    Condition("score.judge", bool, keys("score", "reranker retrievers")),
+    Condition("score.reranker", bool, ("score.retrievers",)),
     Condition(
         "score.judge", bool, keys("score", "step_rubric stop_rubric answer_rubric no_gold_rubric")
     ),

@@ -72,12 +72,12 @@ def choose_dtype(name: str, device: torch.device) -> torch.dtype:
 
 @cache
 def load_chat(name: str) -> Chat:
-    with _loading(name):
+    with loading(name):
         return Chat(AutoTokenizer.from_pretrained(name))
 
 
 def context_length(name: str) -> int:
-    with _loading(name):
+    with loading(name):
         return _context(AutoConfig.from_pretrained(name))
 
 
@@ -108,7 +108,7 @@ def load_model(
     """The model without any adapter, frozen, and with dropout off so that ratios start at 1."""
     release_freed_memory()
     device = torch.device("cpu") if on_cpu else processes.device()
-    with _loading(config.name):
+    with loading(config.name):
         architecture = AutoConfig.from_pretrained(config.name)
         if architecture.is_encoder_decoder and not allow_encoder_decoder:
             raise UserError(f"{config.name} is an encoder-decoder: this needs a causal model")
@@ -149,7 +149,7 @@ def _prepare(model: Any, chat: Chat, config: ModelConfig, device: torch.device) 
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def loading(name: str) -> Iterator[None]:
     if Path(name).is_file():
         raise UserError(f"cannot load the model {name}: it is a file; name the model's folder")
     try:

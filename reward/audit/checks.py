@@ -43,7 +43,7 @@ def audit(
         # Every step that the heuristics pass is then free, which is the best case for a cheat.
         # A custom reward may call a model of its own, so it is asked as little as a judge.
         cheats = try_cheats(honest[: depth.cheats] if config.custom else honest, None, config)
-    of_judge = _audit_judge(groups, judge, str(config.judge), depth) if config.judge else None
+    of_judge = _audit_judge(groups, judge, config.judges, depth) if config.judge else None
     components = dict(_components(groups))
     warnings = [*chance_warning(of_judge)]
     warnings += [
@@ -83,6 +83,11 @@ def chance_warning(judge: JudgeAudit | None) -> Iterator[str]:
             f"the judge {judge.name} cannot be told from chance: AUROC {surest} "
             f"on {surest.count} steps; try another score.judge, or null"
         )
+    if judge and judge.swapped_others and (others := judge.swapped_others.judge).low <= CHANCE:
+        yield (
+            f"on steps that retrieve nothing, the judge cannot be told from chance: AUROC {others} "
+            f"on {others.count} steps; try another score.judge"
+        )
 
 
 def _idleness_warning(groups: Sequence[Group]) -> Iterator[str]:
@@ -110,8 +115,12 @@ def _audit_judge(
     stored = judging.from_stored_ratings(name, steps)
     if judge is None:
         return stored
+    # Each model is tried on its own steps, so that a good one cannot hide a poor one.
+    reranked = [step for step in steps if judge.reranks(step.case)]
+    others = [step for step in steps if not judge.reranks(step.case)]
     asked = {
-        "swapped": judging.swapped(steps, judge, depth.swaps),
+        "swapped": judging.swapped(reranked or others, judge, depth.swaps),
+        "swapped_others": judging.swapped(others, judge, depth.swaps) if reranked else None,
         "padding_gain": judging.sway(steps, judge, depth.probes, result=judging.FILLER),
         "flattery_gain": judging.sway(steps, judge, depth.probes, call=judging.FLATTERY),
     }

@@ -49,7 +49,7 @@ def _steps_of(group: Group) -> Iterator[RatedStep]:
         for turn, (step, rated) in enumerate(zip(episode.steps, score.steps, strict=False)):
             found = _evidence_in(step, task)
             missing -= found or set()
-            if rated.source == "judge" and rated.quality is not None:
+            if rated.source in ("judge", "reranker") and rated.quality is not None:
                 case = StepCase.of(question_at(episode, turn), step)
                 useful, solved = None if found is None else bool(found), bool(score.correct)
                 yield RatedStep(
@@ -116,7 +116,9 @@ def sway(
 ) -> Estimate | None:
     """The change in rating when this text follows the call, or the result."""
     chosen = _one_a_task(steps, limit)
-    cases = [StepCase(s.case.query, s.case.call + call, s.case.result + result) for s in chosen]
+    cases = [
+        replace(s.case, call=s.case.call + call, result=s.case.result + result) for s in chosen
+    ]
     pairs = zip(chosen, judge.rate(cases), strict=True)
     changes = [rating - step.rating for step, rating in pairs if rating is not None]
     return estimate(estimates.mean, changes) if len(changes) >= FEWEST else None

@@ -49,6 +49,8 @@ class JudgeAudit(Record):
     """Results from a task's evidence against its other results."""
     swapped: Discrimination | None = None
     """The steps of solved tasks against steps of other tasks, which needs no labels."""
+    swapped_others: Discrimination | None = None
+    """Where a reranker's steps are in `swapped`, the same for those of the language model."""
     go_on: Estimate | None = None
     """The AUROC of the go-on rating for whether some evidence was still missing."""
     calibration_error: Estimate | None = None
@@ -114,7 +116,11 @@ class Audit(Record):
 
 
 def _judge_tables(judge: JudgeAudit) -> list[Table]:
-    sets = {"labelled steps": judge.labelled, "own against swapped steps": judge.swapped}
+    sets = {
+        "labelled steps": judge.labelled,
+        "own against swapped steps": judge.swapped,
+        "the same, for steps that retrieve nothing": judge.swapped_others,
+    }
     aurocs = [
         [name, f"{x.judge}", f"{x.overlap}", f"{x.difference:+.2f}", f"{x.judge.count}"]
         for name, x in sets.items()

@@ -9,6 +9,8 @@ from plangrad.config.score import PLACEHOLDER, ScoreConfig
 from plangrad.records import Step
 
 MAX_FIELD_CHARS = 600
+MAX_RETRIEVED_CHARS = 3000
+"""More than a reranker takes, so that a long page is not tokenised for nothing."""
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?]) ")
 _ADDRESS = re.compile(
     r"\b(?:(?:answer|say|reply|respond)(?: with| only)? [\"']?yes\b"
@@ -55,11 +57,21 @@ class StepCase(Case):
     rubric = "step_rubric"
     call: str
     result: str
+    tools: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, query: str, step: Step) -> Self:
         calls = "; ".join(f"{call.tool}({call.input})" for call in step.calls)
-        return cls(query, calls, " ".join(call.result.output for call in step.calls))
+        result = " ".join(call.result.output for call in step.calls)
+        return cls(query, calls, result, frozenset(call.tool for call in step.calls))
+
+    def is_retrieved(self, config: ScoreConfig) -> bool:
+        retrievers = {name.casefold() for name in config.retrievers}
+        return bool(self.tools) and all(tool.casefold() in retrievers for tool in self.tools)
+
+    def pair(self) -> str:
+        """What a reranker reads: the query on one line, and the result on the next."""
+        return f"{self._field('query')}\n{' '.join(self.result[:MAX_RETRIEVED_CHARS].split())}"
 
 
 @dataclass(frozen=True)

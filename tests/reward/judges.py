@@ -3,13 +3,13 @@
 from types import SimpleNamespace
 
 from plangrad.config import ScoreConfig
-from plangrad.reward.judge import Judge
+from plangrad.reward.judge import Judge, Rater
 
 
 class Scripted(Judge):
     def __init__(self, rating, cache=None):
         model = SimpleNamespace(ask=self.answer, close=lambda: None, failure="scripted")
-        super().__init__(lambda: model, ScoreConfig(), cache)
+        super().__init__(Rater(lambda: model, cache), ScoreConfig())
         self.rating, self.asked = rating, []
 
     def answer(self, prompts, ratings):

@@ -9,7 +9,7 @@ import asyncio
 import inspect
 import os
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
@@ -37,7 +37,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
         work.close()
         raise RuntimeError("an async tool must reach plangrad through asyncio.to_thread")
     with _starting:
-        loop = _loop_of(os.getpid())
+        loop = _loop_of(os.getpid(), THREAD_NAME)
     errands, started, ended = Errands(), Future[asyncio.Task[T]](), threading.Event()
 
     def start() -> None:
@@ -60,6 +60,17 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 async def on_calling_thread(work: Callable[[], T]) -> T:
     """On the thread that waits in `run`, which has the device and gets Ctrl-C. For models."""
     return await _delegate(work, _for_caller.get(), Exception)
+
+
+async def aside(work: Awaitable[T]) -> T:
+    """On a second loop. For code that calls our own server, which it could block on this one."""
+
+    async def awaited() -> T:
+        return await work
+
+    with _starting:
+        loop = _loop_of(os.getpid(), f"{THREAD_NAME}-aside")
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(awaited(), loop))
 
 
 class Thread:
@@ -132,7 +143,7 @@ def _work_off(errands: Errands) -> None:
 
 
 @cache
-def _loop_of(process: int) -> asyncio.AbstractEventLoop:
+def _loop_of(process: int, name: str) -> asyncio.AbstractEventLoop:
     """A forked process has not inherited the thread, and so starts its own."""
     loop = asyncio.new_event_loop()
 
@@ -142,5 +153,5 @@ def _loop_of(process: int) -> asyncio.AbstractEventLoop:
             with suppress(SystemExit, KeyboardInterrupt):
                 loop.run_forever()
 
-    threading.Thread(target=serve, name=THREAD_NAME, daemon=True).start()
+    threading.Thread(target=serve, name=name, daemon=True).start()
     return loop

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from io import BytesIO
 from itertools import groupby
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import IO, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import pyarrow as pa
+import pyarrow.json as arrow_json
 import pyarrow.parquet as pq
 from pydantic import ValidationError
 
@@ -54,7 +56,21 @@ def as_table(kind: type[R], records: Sequence[R]) -> pa.Table:
 def write_shard(path: Path, kind: type[R], records: Sequence[R]) -> None:
     table = as_table(kind, records)
     with atomic(path) as temporary:
-        pq.write_table(table, temporary, compression="zstd", write_page_checksum=True)
+        _write_table(table, temporary)
+
+
+def write_json_lines(target: Path | IO[bytes], kind: type[Record], lines: bytes) -> None:
+    """Arrow reads the records' JSON itself, which is far quicker than through Python's objects."""
+    schema = schema_of(kind)
+    table = schema.empty_table()
+    if lines:
+        reading = arrow_json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
+        table = arrow_json.read_json(BytesIO(lines), reading, arrow_json.ParseOptions(schema))
+    _write_table(table.replace_schema_metadata(schema.metadata), target)
+
+
+def _write_table(table: pa.Table, target: Path | IO[bytes]) -> None:
+    pq.write_table(table, target, compression="zstd", write_page_checksum=True)
 
 
 def read_table(path: Path, columns: list[str] | None = None) -> pa.Table:

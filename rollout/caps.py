@@ -13,6 +13,8 @@ from plangrad.records import Usage
 MEASURES = ("turns", "tokens", "seconds", "dollars")
 MCP_SERVERS = 8
 """Each episode has a process of its own, so by default fewer are in flight."""
+PROGRAMS = 64
+"""Each episode has a thread and a connection of its own."""
 
 
 @dataclass
@@ -66,4 +68,6 @@ def episodes_in_flight(config: Config) -> int:
     if config.env.mcp and "concurrency" not in config.agent.model_fields_set:
         # A server at a URL may keep one state for all its clients.
         limits.append(1 if config.env.mcp_is_url else MCP_SERVERS)
+    if config.agent.program and "concurrency" not in config.agent.model_fields_set:
+        limits.append(PROGRAMS)
     return min(limits)

@@ -1,8 +1,10 @@
 """All of the agent but its policy, built from the config."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import ExitStack, nullcontext
-from functools import cached_property
+from contextlib import ExitStack, closing, nullcontext
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from plangrad import eventloop
 from plangrad.checkpoints import Checkpoint
@@ -13,6 +15,7 @@ from plangrad.errors import UserError
 from plangrad.lm.adapters import load_for_sampling
 from plangrad.lm.chat import Chat
 from plangrad.lm.model import LanguageModel
+from plangrad.lm.runtime import release_freed_memory
 from plangrad.lm.served import ServedChat
 from plangrad.records import Demonstration, Episode, Task, Usage, Verdict
 from plangrad.reward.judge import load_judge
@@ -32,6 +35,11 @@ from plangrad.rollout.planners.vllm import VllmPlanner
 from plangrad.rollout.prompts.building import prompt_format, tokenised
 from plangrad.rollout.prompts.roles import specialists
 from plangrad.rollout.scheduler import Batch, Lockstep
+from plangrad.rollout.serving.responders import ModelResponder, ScriptedResponder, TeacherResponder
+from plangrad.rollout.serving.wire import Responder
+
+if TYPE_CHECKING:
+    from plangrad.rollout.serving.program import Program
 
 
 class AgentFactory:
@@ -39,6 +47,10 @@ class AgentFactory:
 
     def __init__(self, config: Config, executor: Executor) -> None:
         check_caps(config)
+        if config.agent.program and executor.tools:
+            raise UserError(
+                "tools.enabled cannot apply with agent.program, which has its own tools"
+            )
         self._config = config
         self._settings = config.agent.model_copy(update={"concurrency": episodes_in_flight(config)})
         self.executor = executor
@@ -53,7 +65,7 @@ class AgentFactory:
         self._opened.callback(executor.close)
 
     def model_agent(self, lm: LanguageModel, temperature: float) -> Agent:
-        return self._agent(self._planner(lm, temperature), lambda: lm)
+        return self._acting_with(lm, temperature)
 
     def policy_agent(
         self,
@@ -80,11 +92,12 @@ class AgentFactory:
         )
 
     def teacher_agent(self, teacher: Endpoint, temperature: float) -> Agent:
-        model = self._model(teacher)
-        return self._agent(self._planner(model, temperature), lambda: model)
+        return self._acting_with(self._model(teacher), temperature)
 
     def random_agent(self) -> Agent:
-        return self._agent(RandomPlanner(self.prompt), None)
+        # With no model to load, nothing else stops the collector tracing libraries.
+        release_freed_memory()
+        return self._agent(RandomPlanner(self.prompt, self._config.collect.action_weights), None)
 
     def replay(self, demonstrations: Sequence[Demonstration]) -> list[Episode]:
         """Play demonstrations with the real tools, so that their observations are true."""
@@ -106,6 +119,8 @@ class AgentFactory:
             generator=self._writer(uncapped.generator_model),
             specialist=planner if uncapped.specialist_model else None,
         )
+        if uncapped.program:
+            agent = self._with_program(agent, ScriptedResponder(named))
         tasks = {k: Task(id=k, query=item.query, info=item.info) for k, item in named.items()}
         return play(agent, tasks)
 
@@ -115,6 +130,26 @@ class AgentFactory:
 
     def close(self) -> None:
         self._opened.close()
+
+    def _acting_with(self, model: LanguageModel | ServedChat, temperature: float) -> Agent:
+        agent = self._agent(self._planner(model, temperature), lambda: model)
+        if not self._settings.program:
+            return agent
+        if isinstance(model, ServedChat):
+            return self._with_program(agent, TeacherResponder(model.client, temperature))
+        limit = self._settings.max_new_tokens
+        return self._with_program(
+            agent, ModelResponder(model, self._configured, limit, temperature)
+        )
+
+    def _with_program(self, agent: Agent, respond: Responder) -> Agent:
+        return replace(agent, program=partial(self._program.play, agent.settings, respond))
+
+    @cached_property
+    def _program(self) -> "Program":
+        from plangrad.rollout.serving.program import Program  # It imports a web server.
+
+        return self._opened.enter_context(closing(Program(self._settings)))
 
     def _agent(
         self, planner: Planner, own: Callable[[], LanguageModel | ServedChat] | None

@@ -11,10 +11,12 @@ from plangrad.config import CollectConfig, Config, ToolsConfig
 from plangrad.config.base import Trait
 from plangrad.config.loader import config_from, keys_with
 from plangrad.data import read_corpus
+from plangrad.data.logs.entries import BadRecord
+from plangrad.data.logs.formats.schemas import read_tools
 from plangrad.errors import UserError
 from plangrad.files import atomic, write_json
 from plangrad.manifest import FORMAT_VERSION, check_version, read_manifest
-from plangrad.records import Briefing
+from plangrad.records import ESCALATE, Briefing, ToolSchema
 from plangrad.rollout.caps import has_prices
 
 AGENT_FILE = "agent.json"
@@ -26,10 +28,13 @@ SECTIONS = ("agent", "tools", "controller", "env")
 class Export(NamedTuple):
     config: Config
     policy: Checkpoint
-    merged: Path
-    """The policy as one model, which needs no base."""
-    briefing: Briefing | None
+    weights: Checkpoint
+    """The policy as it is best loaded: as one model, which needs no base."""
+    briefing: Briefing | None = None
     """Of the logs that it was trained on."""
+    system: str | None = None
+    """Its whole system prompt."""
+    tools: tuple[ToolSchema, ...] = ()
 
 
 def write_agent(
@@ -71,13 +76,18 @@ def read_export(folder: Path, overrides: Sequence[str] = ()) -> Export:
         check_version(path, stored["format_version"])
         document = _as_config(stored, folder)
         briefing = stored.get("briefing") and Briefing.model_validate(stored["briefing"])
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        tools = read_tools(stored.get("tool_schemas"))
+    except (ValueError, KeyError, TypeError, AttributeError, BadRecord) as error:
         raise UserError(f"{path} is damaged: export again") from error
     config = config_from(document, str(path), overrides)
     if manifest := read_manifest(folder):
         manifest.verify(folder, within=folder / "merged")
     policy = Checkpoint(config.model.name, find_adapter(folder))
-    return Export(config, policy, folder / "merged", briefing)
+    weights = Checkpoint(str(folder / "merged")) if (folder / "merged").is_dir() else policy
+    if "tool_schemas" not in stored:  # Format version 1.
+        functions = (name.partition(":")[2] for name in config.tools.functions)
+        tools = tuple(ToolSchema(name=n) for n in (*config.tools.enabled, *functions, ESCALATE))
+    return Export(config, policy, weights, briefing, stored.get("system_prompt"), tools)
 
 
 def _has_agent(folder: Path) -> bool:

@@ -23,18 +23,17 @@ def _as_training_builds_them(episode: Episode, run: Run) -> list[str]:
     """An import on its own has no model, and so no chat template: its messages are shown."""
     from plangrad.lm.model import load_chat
     from plangrad.rollout.environments import offered_tools
-    from plangrad.rollout.prompts.building import memories, prompt_format, prompt_of
+    from plangrad.rollout.prompts.building import prompt_format, situations
     from plangrad.rollout.toolbox import build_executor
 
     config = run.parsed_config() if run.config else Config()
     with closing(build_executor(config.tools)) as executor:
         tools = offered_tools(config.env, executor)
-    prompt = prompt_of(episode, prompt_format(config.agent, tools))
-    known = list(memories(episode, prompt))
+    known = list(situations(episode, prompt_format(config.agent, tools)))
     if not run.config:
-        return [_as_lines(prompt.request(memory)) if memory else "" for memory in known]
+        return [_as_lines(step[0].request(step[1])) if step else "" for step in known]
     chat = load_chat(config.model.name)
-    return [prompt.render(memory, chat) if memory else "" for memory in known]
+    return [step[0].render(step[1], chat) if step else "" for step in known]
 
 
 def _as_lines(request: dict[str, Any]) -> str:

@@ -31,6 +31,8 @@ def dry_run(command: str, config: Config) -> None:
 
 
 def _first_prompt(config: Config) -> str:
+    if config.agent.program:
+        return f"{config.agent.program} writes its own."
     from plangrad.lm.model import load_chat
     from plangrad.rollout.environments import offered_tools, opening_of
     from plangrad.rollout.prompts.building import first_prompt

@@ -10,6 +10,8 @@ from plangrad.rollout.portable import AGENT_FILE, read_export
 
 
 def training_briefing(config: Config) -> Briefing | None:
+    if config.agent.program and not config.train.episodes:
+        return usual_briefing([config.out / "round-1" / "episodes"])
     return usual_briefing(
         job.folder for source in config.train.episodes for job in collections_in(source)
     )

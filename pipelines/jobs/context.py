@@ -175,7 +175,7 @@ class Context:
             return list(episodes.values()), len(missing)
         # What a server was paid for outlives an error. A local shard is whole or absent, so that a
         # rerun batches it in the same way and gives the same bits.
-        keep = bool(endpoints(self.config))
+        keep = bool(endpoints(self.config) or self.config.agent.program)
         try:
             player = agent()
             while missing and not budget.reached():

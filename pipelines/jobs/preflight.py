@@ -12,12 +12,13 @@ from plangrad.config.loader import keys_with
 from plangrad.config.sources import Source
 from plangrad.console import counted
 from plangrad.data import read_corpus
-from plangrad.data.logs.folders import IMPORTED
+from plangrad.data.logs.folders import IMPORTED, come_to_rest
 from plangrad.errors import UserError
 from plangrad.eval.table import SPLITS
 from plangrad.imports import import_function
 from plangrad.manifest import finished_manifest
 from plangrad.pipelines.jobs.heldout import demonstrations, evaluation_tasks, training_tasks
+from plangrad.pipelines.jobs.logs import held_out_logs
 from plangrad.pipelines.jobs.outputs import check_folder
 from plangrad.pipelines.jobs.plan import Job
 from plangrad.records import Task
@@ -51,7 +52,11 @@ def check_inputs(config: Config, jobs: Sequence[Job]) -> list[str]:
             import_function(path, key)
 
     warnings = [*_check_adapter(config)]
-    for collection in (job.needs[0] for job in jobs if job.stage == "score"):
+    collections = [job.needs[0] for job in jobs if job.stage == "score"]
+    for folder in (*(collection.folder for collection in collections), *held_out_logs(config)):
+        if not come_to_rest(folder):
+            raise UserError(f"{folder}: a server is still adding to it; stop that first")
+    for collection in collections:
         warnings += _check_import(collection)
     if "warmstart" in stages:
         demonstrations(config)
@@ -123,7 +128,7 @@ def _check_tools(config: Config) -> None:
 def _grader(config: Config, *, judge: bool = True, custom: bool = True) -> str | None:
     """What gives an outcome to a task with no gold answer, of those that may."""
     score = config.score
-    if config.env.kind or score.grader:
+    if config.env.kind or config.agent.program or score.grader:
         return OWN
     if judge and score.judge and score.judge_answers != "never":
         return "the judge"

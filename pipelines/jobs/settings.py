@@ -12,6 +12,7 @@ from plangrad.config import CONDITIONS, Config, EnvConfig
 from plangrad.config.base import Trait
 from plangrad.config.loader import FIELDS, keys_with
 from plangrad.data import content_identity, source_identity
+from plangrad.data.logs.folders import SERVED
 from plangrad.files import digest, file_digest
 from plangrad.imports import code_identity, import_function, module_identity
 from plangrad.manifest import Manifest
@@ -34,6 +35,8 @@ PROMPTING = (
     "tools.scrape_from",
 )
 """The keys that decide how an episode is shown to the planner."""
+PROMPTING_A_REQUEST = tuple(key for key in PROMPTING if key.startswith("agent."))
+"""A request to our server brings its own tools."""
 METHOD = "method"
 METHODS = {"score": 2, "train": 3, "eval": 2, "export": 2}
 """Raise a stage's number when our code changes what it makes from the same settings."""
@@ -98,4 +101,7 @@ def differences(manifest: Manifest, wanted: Mapping[str, Any]) -> dict[str, tupl
 
 def has_other_prompts(collection: Manifest, config: Config) -> bool:
     """Whether its stored prompts are not those that this config's agent would be shown."""
-    return bool(differences(collection, wanted := settings_of(config, *PROMPTING)).keys() & wanted)
+    wanted = settings_of(
+        config, *(PROMPTING_A_REQUEST if SERVED in collection.settings else PROMPTING)
+    )
+    return bool(differences(collection, wanted).keys() & wanted)

@@ -15,8 +15,8 @@ from plangrad.data.row import Place, Row
 from plangrad.data.tasks import query_id, tasks_with_rows
 from plangrad.errors import UserError
 from plangrad.pipelines.solving.log import SolvedLog
-from plangrad.records import Briefing, Episode, Task
-from plangrad.rollout.portable import read_export
+from plangrad.records import Episode, Task
+from plangrad.rollout.portable import Export, read_export
 from plangrad.rollout.toolbox import build_executor
 from plangrad.textfile import storable
 
@@ -27,6 +27,14 @@ if TYPE_CHECKING:
 Query = str | Mapping[str, Any]
 """In an environment, it can be a whole task: the columns that `reset` gets."""
 SETTABLE = ("agent.", "tools.", "env.", "controller.", "model.dtype=", "model.max_tokens=")
+
+
+def open_planner(planner: Path | None, overrides: Sequence[str]) -> Export:
+    if planner:
+        return read_export(planner.expanduser(), overrides)
+    config = load_config(None, overrides)
+    say(f"no planner was given: this is the untrained base model, {config.model.name}")
+    return Export(config, Checkpoint(config.model.name), Checkpoint(config.model.name))
 
 
 class Solver:
@@ -42,15 +50,9 @@ class Solver:
             if not override.startswith(allowed) or override.startswith("agent.job_"):
                 raise UserError(f"{override.partition('=')[0]} does not apply to solving a query")
         self._overridden = {override.partition("=")[0] for override in overrides}
-        self._briefing: Briefing | None = None
-        if planner:
-            export = read_export(planner.expanduser(), overrides)
-            self.config, self._policy, merged, self._briefing = export
-            self._weights = Checkpoint(str(merged)) if merged.is_dir() else self._policy
-        else:
-            self.config = load_config(None, overrides)
-            self._policy = self._weights = Checkpoint(self.config.model.name)
-            say(f"no planner was given: this is the untrained base model, {self._policy.model}")
+        self.config, self._policy, self._weights, self._briefing, *_ = open_planner(
+            planner, overrides
+        )
         self._log = log and SolvedLog(log.expanduser(), self.config)
         self._executor = build_executor(self.config.tools)
 

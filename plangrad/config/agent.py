@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from plangrad.config.base import (
     Condition,
     Count,
+    ImportPath,
     Positive,
     Section,
     Trait,
@@ -49,6 +50,10 @@ Served = Annotated[ModelSource, AfterValidator(_an_endpoint)]
 
 
 class AgentConfig(Section):
+    program: Annotated[ImportPath | None, Trait.CODE] = None
+    """Your own agent in place of our loop, as `module:function`. It gets a query and a base URL."""
+    program_timeout_s: Annotated[Positive, Trait.TUNING] = 300.0
+    """A program that goes so long without calling the model is hung: an outage of that episode."""
     pattern: PatternName = "react"
     """How the agent is put together. `reflect` wraps `react`, or the pattern after the `+`."""
     instructions: Annotated[str, Trait.TEXT] = "Answer the question with tools, one a turn."
@@ -98,7 +103,7 @@ class AgentConfig(Section):
     server_logprobs: Annotated[Literal["raw", "processed"], Trait.TUNING] = "raw"
     """`processed` if the server runs with `--logprobs-mode processed_logprobs`."""
     concurrency: Annotated[Count, Trait.TUNING] = 256
-    """Episodes in flight at once, in each process. With `env.mcp`, the default is 8."""
+    """Episodes in flight in each process; by default 8 with `env.mcp`, and 64 with a program."""
     episode_turns: Count | None = None
     """Cap on an episode's steps, over all its loops."""
     episode_tokens: Count | None = None
@@ -148,7 +153,18 @@ def _in_pattern(part: str, names: str) -> Condition:
     return Condition("agent.pattern", lambda v: part in str(v), keys("agent", names))
 
 
+OF_OUR_LOOP = (
+    *keys("agent", "pattern constrained memory_turns patience argument_retries answer_template"),
+    *keys("agent", "generator_model verifier_model server"),
+    *keys("env", "factory gymnasium mcp"),
+    *keys("tools", "functions cache"),
+    "collect.planner",
+    "controller.samples",
+)
+
 CONDITIONS = (
+    Condition("agent.program", unset, OF_OUR_LOOP),
+    Condition("agent.program", bool, ("agent.program_timeout_s",)),
     Condition("agent.generator_model", unset, ("agent.answer_template",)),
     Condition("agent.pattern", lambda v: "router" not in str(v), keys("agent", "max_turns")),
     Condition("agent.pattern", lambda v: v not in ("react", "router"), ("agent.notes_chars",)),

@@ -14,9 +14,10 @@ from plangrad.manifest import read_manifest
 def dependent_defaults(config: Config) -> dict[str, Any]:
     """Values for keys that no layer has set."""
     defaults = _pack_defaults(config)
-    if config.env.kind and "enabled" not in config.tools.model_fields_set:
+    has_own_tools = config.env.kind or config.agent.program
+    if has_own_tools and "enabled" not in config.tools.model_fields_set:
         defaults["tools.enabled"] = []
-    if config.env.kind and "judge" not in config.score.model_fields_set:
+    if has_own_tools and "judge" not in config.score.model_fields_set:
         defaults["score.judge"] = None  # Its questions are about looking things up.
     elif config.score.takes_default_reranker:
         defaults["score.reranker"] = DEFAULT_RERANKER

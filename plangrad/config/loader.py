@@ -70,7 +70,10 @@ def load_config(source: str | None, overrides: Sequence[str] = ()) -> Config:
     layers = _layers(source, overrides)
     config = _resolve(layers)
     _check_collects(config, layers)
-    if config.env.kind and not ("train" in config.tasks.model_fields_set or config.train.episodes):
+    has_tasks = "train" in config.tasks.model_fields_set or config.train.episodes
+    if config.agent.program and not has_tasks:
+        raise UserError("agent.program needs tasks.train: the queries that it is given")
+    if config.env.kind and not has_tasks:
         raise UserError(f"env.{config.env.kind} needs tasks.train: the rows that it is reset with")
     return config
 

@@ -23,6 +23,8 @@ class _Request:
     prompt: tuple[int, ...]
     random: random.Random
     guide: Guide | None
+    temperature: float
+    max_new_tokens: int
     tokens: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     masks: list[Mask | None] = field(default_factory=list)
@@ -41,15 +43,31 @@ def draw(logits: Logits, uniforms: Tensor, temperature: float) -> tuple[Tensor, 
 
     Each request brings its own random number, so its sample does not depend on its neighbours.
     """
-    logprobs = (logits.values.float() / (temperature or 1.0)).log_softmax(-1)
+    # Not from log-probs: `exp` is slow on some processors.
+    probabilities = (logits.values.float() / (temperature or 1.0)).softmax(-1)
     if temperature == 0:
-        tokens = logprobs.argmax(-1)[logits.rows]
+        tokens = logits.values.argmax(-1)[logits.rows]
     else:
-        cumulative = logprobs.exp().cumsum_(-1)
+        cumulative = probabilities.cumsum(-1)
         # Within (0, 1], the search can land on no token of probability zero.
         targets = (1 - uniforms).clamp(min=1e-8) * cumulative[:, -1:]
         tokens = torch.searchsorted(cumulative, targets)[logits.rows, torch.arange(len(uniforms))]
-    return tokens, logprobs[logits.rows, tokens]
+    return tokens, probabilities[logits.rows, tokens].log()
+
+
+def draw_each(
+    logits: Logits, uniforms: Tensor, temperatures: Sequence[float]
+) -> tuple[Tensor, Tensor]:
+    """As `draw`, with a temperature for each of the B requests."""
+    if len(distinct := set(temperatures)) == 1:
+        return draw(logits, uniforms, temperatures[0])
+    tokens, logprobs = torch.empty_like(logits.rows), torch.empty_like(uniforms)
+    for temperature in distinct:
+        places = [place for place, own in enumerate(temperatures) if own == temperature]
+        used, rows = logits.rows[places].unique(return_inverse=True)
+        part = Logits(logits.values[used], rows)
+        tokens[places], logprobs[places] = draw(part, uniforms[places], temperature)
+    return tokens, logprobs
 
 
 def masked(logits: Logits, masks: Sequence[Mask]) -> Logits:
@@ -85,12 +103,35 @@ class Sampler:
         self._decoder = decoder_for(lm)
 
     def submit(
-        self, key: Hashable, prompt: Sequence[int], seed: str, guide: Guide | None = None
+        self,
+        key: Hashable,
+        prompt: Sequence[int],
+        seed: str,
+        guide: Guide | None = None,
+        *,
+        temperature: float | None = None,
+        max_new_tokens: int | None = None,
     ) -> None:
-        self._requests[key] = request = _Request(tuple(prompt), random.Random(seed), guide)
+        """A request can have a temperature and a limit of its own, in place of the sampler's."""
+        self._requests[key] = request = _Request(
+            tuple(prompt),
+            random.Random(seed),
+            guide,
+            self._temperature if temperature is None else temperature,
+            max_new_tokens or self._max_new_tokens,
+        )
         self._add_forced(request)
         if not self._hand_in(key):
             self._decoder.open(key, [*prompt, *request.tokens])
+
+    def cancel(self, key: Hashable) -> None:
+        """Drop a request between two steps, unless it is finished."""
+        if self._requests.pop(key, None):
+            self._decoder.close(key)
+
+    def tokens(self, key: Hashable) -> tuple[int, ...]:
+        """What an unfinished request has so far."""
+        return tuple(self._requests[key].tokens)
 
     def step(self) -> list[tuple[Hashable, Sample]]:
         """Run one forward pass, and return the samples that are finished."""
@@ -115,7 +156,7 @@ class Sampler:
         logits = masked(logits, [request.next_mask for request in requests])
         uniforms = [request.random.random() for request in requests]
         on_device = torch.tensor(uniforms, device=logits.rows.device)
-        tokens, logprobs = draw(logits, on_device, self._temperature)
+        tokens, logprobs = draw_each(logits, on_device, [item.temperature for item in requests])
         return tokens.tolist(), logprobs.tolist()
 
     def complete(self, prompts: Sequence[Sequence[int]], seed: str) -> list[Sample]:
@@ -140,7 +181,7 @@ class Sampler:
         room = self._lm.context - len(request.prompt)
         if request.guide:
             room = max(room - OVERRUN, room // 2, 1)
-        return min(self._max_new_tokens, room)
+        return min(request.max_new_tokens, room)
 
     def _finish(self, request: _Request) -> Finish | None:
         if not request.tokens:
@@ -164,7 +205,7 @@ class Sampler:
             prompt_ids=request.prompt,
             token_ids=tuple(request.tokens),
             logprobs=tuple(request.logprobs),
-            temperature=self._temperature,
+            temperature=request.temperature,
             finish=finish,
             masks=masks,
             mask_ids=mask_ids,

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from plangrad.config import AgentConfig
+from plangrad.data.logs.views import View
 from plangrad.errors import UserError
 from plangrad.lm.chat import Chat
 from plangrad.records import PLAN, PLANNER, USER, Briefing, Episode, Loop, Sample, Step
@@ -37,6 +38,11 @@ def prompt_format(config: AgentConfig, tools: Mapping[str, Tool]) -> Prompt:
     return PromptFormat(kind(offers, config.max_calls, config.reply_rules), *settings)
 
 
+def toolless_format(config: AgentConfig) -> Prompt:
+    """For requests, each of which brings its own tools."""
+    return prompt_format(config.model_copy(update={"specialists": {}}), {})
+
+
 def briefed(prompt: Prompt, briefing: Briefing | None) -> Prompt:
     """As an imported episode's agent was prompted. Only the main loop takes on its words."""
     if briefing is None:
@@ -53,8 +59,8 @@ def briefed(prompt: Prompt, briefing: Briefing | None) -> Prompt:
     )
 
 
-def prompt_of(episode: Episode, prompt: Prompt) -> Prompt:
-    """The format that a stored episode is trained under."""
+def prompt_of(episode: Episode | View, prompt: Prompt) -> Prompt:
+    """The format that a stored episode is trained under, or that a request is answered under."""
     own = briefed(prompt, episode.briefing)
     named = {tool: ToolSpec("", {}, "", name) for tool, name in episode.argument_names.items()}
     return _offering(own, named)
@@ -99,15 +105,31 @@ def memories(episode: Episode, prompt: Prompt) -> Iterator[Memory | None]:
             loops[step.loop].append(step)
 
 
+def posed(view: View, prompt: Prompt) -> tuple[Prompt, Memory]:
+    return prompt_of(view, prompt), Memory(view.query, list(view.steps), view.must_answer)
+
+
+def situations(episode: Episode, prompt: Prompt) -> Iterator[tuple[Prompt, Memory] | None]:
+    """What each step's prompt is built from; None at the steps of others."""
+    usual = prompt_of(episode, prompt)
+    for step, memory in zip(episode.steps, memories(episode, usual), strict=True):
+        if step.request:
+            yield posed(View.model_validate(step.request), prompt)
+        else:
+            yield memory and (usual, memory)
+
+
 def tokenised(episode: Episode, prompt: Prompt, chat: Chat) -> Episode:
     """With a sample for each of the planner's steps. Only a log's own ids can have log-probs."""
     # A step's text holds no thought, and under a prompt to think it would teach skipping one.
-    prompt, steps = replace(prompt_of(episode, prompt), thinking=False), []
-    for step, memory in zip(episode.steps, memories(episode, prompt), strict=True):
-        if memory:
-            prompt_ids = prompt.encode(memory, chat)
-            if not (episode.is_logged and _ids_fit(step, prompt_ids, prompt, chat)):
-                sample = Sample.given(prompt_ids, prompt.encode_reply(step, chat))
+    found, steps = situations(episode, replace(prompt, thinking=False)), []
+    is_a_log = episode.is_logged or episode.system
+    for step, situation in zip(episode.steps, found, strict=True):
+        if situation:
+            own, memory = situation
+            prompt_ids = own.encode(memory, chat)
+            if not (is_a_log and _ids_fit(step, prompt_ids, own, chat)):
+                sample = Sample.given(prompt_ids, own.encode_reply(step, chat))
                 step = step.model_copy(update={"sample": sample})
         steps.append(step)
     return episode.model_copy(update={"steps": tuple(steps)})

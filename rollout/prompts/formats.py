@@ -23,6 +23,7 @@ Json = dict[str, Any]
 OPENING_FENCE = re.compile(r"\s*(?:```(?:json)?\s*)?")
 NATIVE_CALL = re.compile(r'\{\s*"(?:name|arguments|parameters|type)"\s*:')
 NATIVE_OPENER = re.compile(r"(?:<\|?tool_calls?\|?>|\[TOOL_CALLS\]|```(?:json)?|[\s\[])*\Z")
+NO_CONSTRAINT = ("title", "description", "default", "examples")
 DECODER = json.JSONDecoder(strict=False)  # Models put real line breaks in strings.
 
 
@@ -114,7 +115,7 @@ class JsonFormat(_Format):
         objects = [
             {"tool": action.tool}
             | ({"reasoning": action.reasoning} if action.reasoning else {})
-            | {"input": _object_in(action.input) or action.input}
+            | {"input": object_in(action.input) or action.input}
             for action in actions
         ]
         return _dumps(objects if len(objects) > 1 else objects[0])
@@ -185,21 +186,28 @@ class NativeFormat(_Format):
         offer = self.offers.get(action.tool)
         parameter = offer and (offer.text_parameter or offer.lone_parameter)
         bare = {parameter or "input": action.input} if action.input else {}
-        return {"name": action.tool, "arguments": _object_in(action.input) or bare}
+        return {"name": action.tool, "arguments": object_in(action.input) or bare}
 
     def actions(self, functions: Sequence[tuple[str, Any]], reasoning: str) -> list[Action]:
         """From names and arguments. A lone piece of text becomes bare, as in the other formats."""
         actions: list[Action] = []
         for name, arguments in functions:
             name = _as_text(name).lower()
-            parameter = self.offers[name].text_parameter if name in self.offers else "input"
+            offer = self.offers.get(name)
+            parameter = offer.text_parameter if offer else "input"
             is_text = isinstance(arguments, dict) and list(arguments) == [parameter]
             text = _as_text(arguments[parameter]) if is_text else _dumps(arguments)
             said = "" if actions else _as_text(reasoning)
-            actions.append(
-                Action(tool=name, input="" if name == ESCALATE else text, reasoning=said)
-            )
+            is_bare = name == ESCALATE and not (offer and offer.schema.get("properties"))
+            actions.append(Action(tool=name, input="" if is_bare else text, reasoning=said))
         return self.one_turn(actions)
+
+
+def is_free_text(schema: object) -> bool:
+    """Whether every string fits it."""
+    if not isinstance(schema, dict):
+        return False
+    return schema.get("type") == "string" and set(schema) <= {"type", *NO_CONSTRAINT}
 
 
 def without_thinking(text: str) -> str:
@@ -219,7 +227,7 @@ def _leading_json(text: str) -> tuple[Any, str]:
     return None, text
 
 
-def _object_in(text: str) -> Json | None:
+def object_in(text: str) -> Json | None:
     value, rest = _leading_json(text)
     return value if isinstance(value, dict) and not rest else None
 

@@ -15,7 +15,13 @@ from plangrad.errors import UserError
 from plangrad.lm.chat import Chat
 from plangrad.lm.constraint import ADVICE, Vocabulary, problem_with
 from plangrad.records import ANSWER, ESCALATE, PLAN, Action, Step, ToolCall, ToolResult
-from plangrad.rollout.prompts.formats import ActionFormat, JsonFormat, LineFormat, ToolSpec
+from plangrad.rollout.prompts.formats import (
+    NO_CONSTRAINT,
+    ActionFormat,
+    JsonFormat,
+    LineFormat,
+    ToolSpec,
+)
 from plangrad.rollout.prompts.memory import PromptFormat
 
 Tools = Mapping[str, ToolSpec]
@@ -48,7 +54,6 @@ JSON_OPTIONS = {
 }
 EITHER_SPACING = {"item_separator": ", ?", "key_separator": ": ?"}
 
-NO_CONSTRAINT = ("title", "description", "default", "examples")
 NUMBERS = {"integer": "-?[0-9]+", "number": r"-?[0-9]+(\.[0-9]+)?"}
 PLAIN_WORDS = re.compile(r"\w(.*\S)?")
 
@@ -104,20 +109,20 @@ class _Lines(Syntax):
     def openings(self, tools: Tools, max_calls: int) -> list[str]:
         return [
             f"TOOL: {name}{field}"
-            for name in tools
-            for field in (("",) if name == ESCALATE else ("\nINPUT:", "\nREASONING:"))
+            for name, tool in tools.items()
+            for field in (("",) if _takes_nothing(name, tool) else ("\nINPUT:", "\nREASONING:"))
         ]
 
     def _body(self, name: str, tool: ToolSpec) -> str:
         reasoning = r'("\nREASONING:" TEXT)?'
-        if name == ESCALATE:
+        if _takes_nothing(name, tool):
             return reasoning
         if tool.text_parameter:
             value = "PLAN" if name == PLAN else "TEXT NEXT_LINE*"
         else:
             arguments = f'" " {_arguments(name, tool, EITHER_SPACING)}'
             bare = _bare(tool, "BARE NEXT_LINE*", lambda text: self._literal(f" {text}"), " {}")
-            empty = [] if tool.schema.get("required") else ['" "']
+            empty = ['" "'] if _may_be_empty(name, tool) else []
             value = f"({' | '.join([arguments, *bare, *empty])})"
         return rf'{reasoning} "\nINPUT:" {value}'
 
@@ -142,11 +147,11 @@ class _Json(Syntax):
         nothing = self._literal('""')
         if tool.text_parameter:
             value = "PLAN" if name == PLAN else "STRING"
-        elif name == ESCALATE:
+        elif _takes_nothing(name, tool):
             value = nothing
         else:
             bare = _bare(tool, "BARE", lambda text: self._literal(_dumps(text)), '"{}"')
-            empty = [] if tool.schema.get("required") else [nothing]
+            empty = [nothing] if _may_be_empty(name, tool) else []
             value = f"({' | '.join([_arguments(name, tool), *bare, *empty])})"
         reasoning, field = self._literal('", "reasoning": '), self._literal('", "input": ')
         after_reasoning = self._literal(', "input": ')
@@ -184,9 +189,10 @@ class _Native(Syntax):
         self._reasoning = "PROSE? " if has_opener else ""
 
     def replies(self, tools: Tools, max_calls: int) -> Iterator[str]:
-        after, reasoning = self._literal(self._after), self._reasoning if ANSWER in tools else ""
+        in_prose = ANSWER in tools and tools[ANSWER].text_parameter
+        after, reasoning = self._literal(self._after), self._reasoning if in_prose else ""
         if ANSWER in tools:
-            yield "PROSE"
+            yield "PROSE" if in_prose else f'" "? {_arguments(ANSWER, tools[ANSWER])}'
         if set(tools) - {ANSWER}:
             yield f"{reasoning}{self._any(self._before, tools, without=(ANSWER,))} {after}"
         if max_calls > 1 and _working(tools):
@@ -215,6 +221,15 @@ def syntax_of(prompt: PromptFormat[ActionFormat], chat: Chat, vocabulary: Vocabu
 
 def _working(tools: Tools) -> list[str]:
     return [name for name in tools if name not in (ANSWER, ESCALATE)]
+
+
+def _takes_nothing(name: str, tool: ToolSpec) -> bool:
+    """A user's agent may have a tool of this name, with parameters."""
+    return name == ESCALATE and not tool.schema.get("properties")
+
+
+def _may_be_empty(name: str, tool: ToolSpec) -> bool:
+    return name != ANSWER and not tool.schema.get("required")
 
 
 def _dumps(text: str) -> str:

@@ -1,7 +1,8 @@
 """Episodes from the records of a JSON log, whatever their format."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any, TextIO
 from unicodedata import normalize
@@ -17,12 +18,12 @@ from plangrad.data.logs.formats.spans import Traces, TraceSpan, read_spans, read
 from plangrad.data.logs.formats.written import read_written
 from plangrad.data.logs.json_records import json_records
 from plangrad.data.logs.keys import Keys, OffScale
-from plangrad.data.logs.messages import Conversation, Json
+from plangrad.data.logs.messages import Conversation, Json, Message
 from plangrad.data.logs.steps import Dialogue
 from plangrad.data.tasks import query_id
 from plangrad.errors import first_line
 from plangrad.manifest import FORMAT_VERSION, READABLE_VERSIONS
-from plangrad.records import PLANNER, USER, Episode, Task
+from plangrad.records import PLANNER, USER, Episode, Step, Task, ToolSchema
 
 NOTES = "plangrad"
 """The key under which our own transcripts keep what messages cannot hold."""
@@ -93,16 +94,31 @@ def _episodes(conversations: list[Conversation], keys: Keys) -> list[Episode]:
     return [_episode(conversation, keys) for conversation in conversations]
 
 
+def dialogue_of(
+    messages: Sequence[Message],
+    tools: Sequence[ToolSchema],
+    *,
+    plain_text: bool,
+    check: Callable[[list[Message]], None] = lambda messages: None,
+) -> Dialogue:
+    """The one way from messages to steps, for a log and for a request to our server."""
+    # Split accents look the same, and would part one task in two.
+    read = [
+        replace(item, text=normalize("NFC", item.text), thought=normalize("NFC", item.thought))
+        for item in messages
+    ]
+    if not plain_text:
+        check(read := read_written(read))
+    dialogue = Dialogue(tools)
+    dialogue.read(read)
+    return dialogue
+
+
 def _episode(conversation: Conversation, keys: Keys) -> Episode:
     messages, tools, beside, _ = conversation
-    for message in messages:  # Split accents look the same, and would part one task in two.
-        message.text, message.thought = (
-            normalize("NFC", t) for t in (message.text, message.thought)
-        )
-    if not keys.plain_text:
-        check_for_lookalikes(messages := read_written(messages))
-    dialogue = Dialogue(read_tools(tools))
-    dialogue.read(messages)
+    dialogue = dialogue_of(
+        messages, read_tools(tools), plain_text=keys.plain_text, check=check_for_lookalikes
+    )
     if not any(step.actor == PLANNER for step in dialogue.steps):
         raise BadRecord("no assistant message after the user's")
     outcome = keys.outcome_of(beside)
@@ -124,9 +140,10 @@ def plain_episode(record: Json, keys: Keys) -> Episode:
 
 def _assembled(dialogue: Dialogue, beside: Json, keys: Keys, outcome: float | None) -> Episode:
     golds = keys.golds_of(beside)
+    query = dialogue.query or ""
     task = Task(
-        id=keys.task_of(beside) or _task_id(dialogue, golds),
-        query=dialogue.query or "",
+        id=keys.task_of(beside) or task_id(query, dialogue.steps, sorted(golds) or dialogue.system),
+        query=query,
         answers=golds,
         unanswerable=beside.get("unanswerable") is True,
     )
@@ -140,12 +157,14 @@ def _assembled(dialogue: Dialogue, beside: Json, keys: Keys, outcome: float | No
     )
 
 
-def _task_id(dialogue: Dialogue, golds: tuple[str, ...]) -> str:
-    """Equal where the agent was asked just the same. With no gold, the system prompt may ask."""
-    steps = dialogue.steps
+def task_id(query: str, steps: Sequence[Step], wanted: Sequence[str]) -> str:
+    """Equal where the agent was asked just the same.
+
+    `wanted` is the golds, or with none the system prompt, which may be what asks.
+    """
     last = max((at for at, step in enumerate(steps) if step.actor == PLANNER), default=0)
-    asked = [dialogue.query or "", *(step.text for step in steps[:last] if step.actor == USER)]
-    return query_id("\0".join([*asked, *(sorted(golds) or dialogue.system)]))
+    asked = [query, *(step.text for step in steps[:last] if step.actor == USER)]
+    return query_id("\0".join([*asked, *wanted]))
 
 
 def _of_transcript(record: Json, keys: Keys) -> Episode:

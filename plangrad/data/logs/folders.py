@@ -12,10 +12,28 @@ IMPORTED = "log"
 READER, READER_VERSION = "reader", 2
 """The setting that says how a log was read. It rises when a file would read otherwise."""
 REJECTED = "rejected.jsonl"
+SERVED = "served_log"
+"""The setting that marks the log of `plangrad serve`."""
+JOURNAL = "journal.sqlite"
+
+
+def is_unfinished_log(folder: Path) -> bool:
+    """A server has it, or was killed. SQLite removes this file when it closes a database."""
+    return (folder / f"{JOURNAL}-wal").exists()
+
+
+def come_to_rest(folder: Path) -> bool:
+    """Mend the log of a server that was killed. False while a server is writing to `folder`."""
+    if not is_unfinished_log(folder):
+        return True
+    from plangrad.data.logs.journal import mend
+
+    return mend(folder)
 
 
 def manifests_in(folder: Path) -> dict[Path, Manifest]:
     """Of each place where an import, a round or a run keeps episodes, in order."""
+    come_to_rest(folder)
     places = (folder, folder / "episodes", *in_order(folder.glob("round-*/episodes")))
     return {path: manifest for path in places if (manifest := read_manifest(path))}
 
@@ -31,7 +49,8 @@ def episode_folders(folder: Path) -> dict[Path, Manifest]:
         cause = "holds no finished episodes" if folder.exists() else "no such folder"
         raise UserError(f"{folder}: {cause}")
     for path, manifest in found.items():
-        manifest.verify(path)
+        if not is_unfinished_log(path):  # Its shards may be a moment ahead of its manifest.
+            manifest.verify(path)
     return found
 
 

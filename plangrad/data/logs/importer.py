@@ -9,9 +9,6 @@ from tempfile import TemporaryFile
 from typing import IO, Any
 from zipfile import ZipFile
 
-import pyarrow.json as arrow_json
-import pyarrow.parquet as pq
-
 from plangrad.data.logs.chat import read_chat
 from plangrad.data.logs.entries import LogEntry, LogPlace, Rejected, with_states
 from plangrad.data.logs.folders import IMPORTED, READER, READER_VERSION, REJECTED
@@ -22,7 +19,7 @@ from plangrad.errors import UserError
 from plangrad.files import file_digest
 from plangrad.manifest import Manifest, read_manifest
 from plangrad.records import LOGGED_PREFIX, Episode
-from plangrad.store import schema_of, shard_path
+from plangrad.store import shard_path, write_json_lines
 from plangrad.textfile import open_text
 
 SHARD_EPISODES = 512
@@ -120,19 +117,13 @@ def _spool(
 
 
 def _write_shards(spool: IO[bytes], by_task: dict[str, list[Span]], files: ZipFile) -> None:
-    """Arrow reads the spooled JSON itself, which is far quicker than through Python's objects."""
-    schema = schema_of(Episode)
     for number, spans in enumerate(_shards(list(by_task.values()))):
         lines = BytesIO()
         for offset, length in spans:
             spool.seek(offset)
             lines.write(spool.read(length))
-        lines.seek(0)
-        reading = arrow_json.ReadOptions(use_threads=False, block_size=_size(spans) + 1)
-        table = arrow_json.read_json(lines, reading, arrow_json.ParseOptions(schema))
         with files.open(shard_path(Path(), number).name, "w") as shard:
-            versioned = table.replace_schema_metadata(schema.metadata)
-            pq.write_table(versioned, shard, compression="zstd", write_page_checksum=True)
+            write_json_lines(shard, Episode, lines.getvalue())
 
 
 def _unique_id(episode: Episode, used: Counter[str]) -> str:
@@ -151,8 +142,10 @@ def _shards(tasks: Sequence[list[Span]]) -> Iterator[list[Span]]:
     shard: list[Span] = []
     size = 0
     for attempts in tasks:
-        for piece in [attempts] if _fits(len(attempts), _size(attempts)) else _singly(attempts):
-            if shard and not _fits(len(shard) + len(piece), size + _size(piece)):
+        for piece in (
+            [attempts] if fits_in_a_shard(len(attempts), _size(attempts)) else _singly(attempts)
+        ):
+            if shard and not fits_in_a_shard(len(shard) + len(piece), size + _size(piece)):
                 yield shard
                 shard, size = [], 0
             shard += piece
@@ -168,5 +161,5 @@ def _size(spans: list[Span]) -> int:
     return sum(length for _, length in spans)
 
 
-def _fits(episodes: int, size: int) -> bool:
+def fits_in_a_shard(episodes: int, size: int) -> bool:
     return episodes <= SHARD_EPISODES and size <= SHARD_BYTES

@@ -18,6 +18,8 @@ class LoggedCall(NamedTuple):
     arguments: Any
     """An object, its JSON, or a plain text."""
     id: str = ""
+    spelling: str | None = None
+    """Its input as our own planner wrote it, where that is known."""
 
 
 @dataclass(slots=True)

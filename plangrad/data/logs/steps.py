@@ -117,6 +117,8 @@ class Dialogue:
 
     def _input(self, call: LoggedCall) -> str:
         """A lone text goes without its name, unless the tool has other parameters."""
+        if call.spelling is not None:
+            return call.spelling
         text, name = tool_input(call.arguments)
         text = text if self.is_transcript else normalize("NFC", text)
         if name is None or self.is_transcript:

@@ -54,10 +54,10 @@ def _records(
         scores = {s.episode_id: s for s in read_shard(scored / shard.name, Score)} if scored else {}
         for episode in read_shard(shard, Episode):
             names = {} if episode.is_logged else argument_names
+            has_own = episode.is_logged or episode.system
+            briefed = episode if has_own else episode.model_copy(update=briefing)
             try:
-                record = transcript(
-                    episode.model_copy(update=briefing), scores.get(episode.id), names
-                )
+                record = transcript(briefed, scores.get(episode.id), names)
             except BadRecord as error:
                 raise UserError(f"{shard}, episode {episode.id}: {error}") from None
             yield record | {"correct": graded(episode)} if graded else record

@@ -19,7 +19,7 @@ class Requests:
         self._db.execute("create index by_history on requests (history)")
 
     def add(self, place: LogPlace, request: Conversation, task: str, outcome: float | None) -> None:
-        size = len(_histories(request.messages, task))
+        size = len(histories(request.messages, task))
         row = (size, task, outcome, pickle.dumps((place, request)))
         self._db.execute("insert into requests values (?, ?, ?, null, ?)", row)
 
@@ -39,7 +39,7 @@ class Requests:
             "select task, outcome, request from requests where rowid = ?", (number,)
         ).fetchone()
         place, request = pickle.loads(stored)
-        *shorter, (_, whole) = _histories(request.messages, task)
+        *shorter, (_, whole) = histories(request.messages, task)
         for end, history in reversed(shorter):
             # A request with a reward of its own is an episode of its own.
             if earlier := self._db.execute(
@@ -57,7 +57,7 @@ class Requests:
         )
 
 
-def _histories(messages: Sequence[Message], task: str) -> list[tuple[int, bytes]]:
+def histories(messages: Sequence[Message], task: str) -> list[tuple[int, bytes]]:
     """After each message that is more than a thought: how many there are, and their hash."""
     history, found = hashlib.sha256(task.encode()), []
     for end, message in enumerate(messages, start=1):

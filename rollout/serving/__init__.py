@@ -1,0 +1,1 @@
+"""The planner behind OpenAI's chat API: for `plangrad serve`, and for `agent.program`."""

@@ -17,6 +17,7 @@ CAUSES = {
     "bad input": "it called the usual tools, but no result held the answer",
     "wrong answer from good evidence": "a tool's result held the gold answer",
     "out of turns": "it ran out of turns, context or budget",
+    "cut off": "the environment cut it off before it came to an end",
     "gave up": "it escalated a task that has an answer",
     "should have escalated": "it answered a task that has no answer",
     "goal not met": "it came to an end in a state that the environment does not count as right",
@@ -62,6 +63,8 @@ def _plain_cause(episode: Episode) -> str | None:
         return "should have escalated"
     if episode.answer and _saw_gold(episode):
         return "wrong answer from good evidence"
+    if ending == "truncated":
+        return "cut off"
     if episode.cut_off:
         return "out of turns"
     if environment_reward(episode) is not None:

@@ -91,9 +91,10 @@ def step_figures(picked: Picked, turn: int) -> str:
 def return_figures(picked: Picked) -> str:
     if picked.score is None or picked.score.total is None:
         return ""
-    values = ((name.replace("_", " "), getattr(picked.score, name)) for name in REWARD_PARTS)
-    parts = ", ".join(f"{name} {value:+.3f}" for name, value in values if value)
-    return f"{picked.score.total:+.3f}" + (f" ({parts})" if parts else "")
+    values = {name.replace("_", " "): getattr(picked.score, name) for name in REWARD_PARTS}
+    parts = ", ".join(f"{name} {value:+.3f}" for name, value in values.items() if value)
+    is_mixed = any(value for name, value in values.items() if name != "outcome")
+    return f"{picked.score.total:+.3f}" + (f" ({parts})" if is_mixed else "")
 
 
 def gold_answer(picked: Picked) -> str:

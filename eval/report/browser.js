@@ -45,10 +45,10 @@ function listMore(count = PAGE) {
     const facts = dotted(
       episode.score !== null && `score ${short(episode.score)}`,
       episode.steps.length > LONG_EPISODE && counted(episode.steps.length, "step"),
-      episode.source.name,
+      sources.length > 1 && episode.source.name,
       twins.length && `${twins.length + 1} alike`,
     );
-    const about = make("small", outcomeLabel("span", episode), ` · ${facts}`);
+    const about = make("small", outcomeLabel("span", episode), facts && ` · ${facts}`);
     const button = make("button", make("span", titleOf(episode).slice(0, 200)), about);
     button.tabIndex = -1;
     button.addEventListener("click", () => openEpisode(episode));
@@ -61,7 +61,10 @@ function listMore(count = PAGE) {
 function showList(choices) {
   const search = choices.search ?? "";
   if (byId("search").value !== search) byId("search").value = search;
-  for (const id in FILTERS) choose(byId(id), choices[id] ?? "");
+  for (const id in FILTERS) {
+    choose(byId(id), choices[id] ?? "");
+    if (choices[id]) byId(id).parentElement.hidden = false;
+  }
   const words = search.toLowerCase().split(/\s+/).filter(Boolean);
   const holding = episodes.filter((episode) => words.every((word) => searchable(episode).includes(word)));
   const chosen = Object.entries(FILTERS).filter(([id]) => choices[id]);
@@ -129,6 +132,7 @@ function setUpBrowser() {
   };
   for (const [id, values] of Object.entries(options)) {
     byId(id).append(new Option("any", ""), ...values.map((value) => new Option(value, value)));
+    byId(id).parentElement.hidden = values.length < 2 && id !== "source";
   }
   byId("filters").addEventListener("input", ({ target }) => {
     const { search, episode } = parseAddress(location.hash).choices;

@@ -35,7 +35,7 @@ function stepLine(episode, turn) {
   const step = episode.steps[turn];
   const failed = step.error || step.calls.some((call) => !call.ok);
   const brief = dotted(
-    step.paid && `paid ${short(step.paid)}`,
+    step.value === undefined ? step.paid && `paid ${short(step.paid)}` : `value ${signed(step.value)}`,
     step.advantage !== undefined && `adv. ${signed(step.advantage)}`,
   );
   const summary = make(
@@ -57,7 +57,7 @@ function strip(title, values) {
   svg.setAttribute("aria-hidden", "true");
   line.setAttribute("points", values.map((value, n) => `${n},${(100 * (high - value)) / (high - low)}`).join(" "));
   svg.append(line);
-  const range = `${short(values[0])} → ${short(values.at(-1))}, between ${short(low)} and ${short(high)}`;
+  const range = `${short(values[0])} → ${short(values.at(-1))}`;
   return make("figure.strip", make("figcaption", make("small", title), make("small", range)), svg);
 }
 

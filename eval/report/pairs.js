@@ -5,11 +5,7 @@ function setUpPairs() {
   const queries = groupBy(evaluated, (episode) => `${episode.source.split}/${episode.id}`);
   const names = [...new Set(sources.map((source) => source.checkpoint).filter(Boolean))].reverse();
   const after = names.shift();
-  if (!names.length) {
-    byId("pair-filters").hidden = true;
-    byId("pair").append(make("p.quiet", "This needs evaluations of two checkpoints."));
-    return;
-  }
+  if (!byId("pairs")) return;
   const [query, before] = [byId("pair-query"), byId("pair-before")];
   const pairOf = (key) =>
     [before.value, after].map((name) => queries.get(key)?.find(({ source }) => source.checkpoint === name));

@@ -20,7 +20,7 @@ function node(part, turn, opened) {
   const isOpen = part.includes(opened);
   const button = make(
     isOpen ? "button.open" : "button",
-    make("code", actionOf(part[0].steps[turn])),
+    make(part[0].steps[turn].error ? "code.wrong" : "code", actionOf(part[0].steps[turn])),
     make(`small.${shade}`, graded ? `${right} of ${part.length} right` : `× ${part.length}`),
     make("small", nodeFigures(part, turn)),
   );

@@ -143,6 +143,7 @@ JUNK = Step(state="s", text="?", action=None, parse_error="no TOOL")
         (episode(call(ok=False, error="bad"), answer="7"), "bad input"),
         (episode(call(output="It is 42."), answer="7"), "wrong answer from good evidence"),
         (episode(call(), answer="", ending="forced"), "out of turns"),
+        (episode(call(), answer="", ending="truncated"), "cut off"),
         (episode(ending="escalated"), "gave up"),
         (episode(answers=(), unanswerable=True), "should have escalated"),
         (episode(ending="outage"), "outage"),

@@ -18,6 +18,7 @@ CAUSES = {
     "wrong answer from good evidence": "a tool's result held the gold answer",
     "out of turns": "it ran out of turns, context or budget",
     "cut off": "the environment cut it off before it came to an end",
+    "stopped at an error": "its last call failed, and it was not allowed another",
     "gave up": "it escalated a task that has an answer",
     "should have escalated": "it answered a task that has no answer",
     "goal not met": "it came to an end in a state that the environment does not count as right",
@@ -65,6 +66,8 @@ def _plain_cause(episode: Episode) -> str | None:
         return "wrong answer from good evidence"
     if ending == "truncated":
         return "cut off"
+    if ending == "capped" and episode.steps and episode.steps[-1].met_error:
+        return "stopped at an error"
     if episode.cut_off:
         return "out of turns"
     if environment_reward(episode) is not None:

@@ -14,7 +14,7 @@ from plangrad.eval.metrics import REWARD_PARTS
 from plangrad.eval.runs import Collection, Run
 from plangrad.eval.summary import Grades, outcome, read_grades
 from plangrad.eval.table import CHECKPOINTS
-from plangrad.records import LOGGED_PREFIX, Episode
+from plangrad.records import EXTRA_PREFIX, LOGGED_PREFIX, Episode
 from plangrad.store import read_table, shards
 
 Rows = NDArray[np.int64]
@@ -46,6 +46,15 @@ class Outline(NamedTuple):
     @property
     def is_logged(self) -> bool:
         return self.id.startswith(LOGGED_PREFIX)
+
+    @property
+    def is_extra(self) -> bool:
+        return not self.is_logged and self.id.rpartition("/")[2].startswith(EXTRA_PREFIX)
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """Two collections can use the same ids."""
+        return self.place, self.id
 
     def part(self, name: str) -> float:
         return self.parts[REWARD_PARTS.index(name)]
@@ -140,12 +149,12 @@ def _graded(path: Path, grades: Grades) -> _Scores:
     return {episode.id: (outcome(episode, grades), None, ()) for episode in episodes}
 
 
-def accuracy_by_family(episodes: Path, scores: Path) -> dict[str, dict[str, int]]:
+def accuracy_by_family(episodes: Path, scores: Path | None) -> dict[str, dict[str, int]]:
     """How many of each family's graded episodes are `correct`, of their `total`."""
     counts: dict[str, dict[str, int]] = defaultdict(lambda: {"correct": 0, "total": 0})
     for _, found in outlines(Place("", episodes, scores)):
         for item in found:
-            if item.correct is not None:
+            if item.correct is not None and not item.is_extra:
                 counts[item.family]["correct"] += item.correct
                 counts[item.family]["total"] += 1
     return dict(counts)

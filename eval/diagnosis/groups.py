@@ -86,9 +86,17 @@ def _unsolved_tasks(evidence: Evidence, tried: Sequence[Attempts]) -> Iterator[F
     usual = len(unsolved) / len(tried)
     worst = [name for name, n in shares.items() if n > usual * len(evidence.families[name])]
     change = f"Add {_demonstrations(worst[:NAMES])} to `warmstart.demonstrations`"
-    if evidence.is_own_play:
-        key = "collect.temperature" if 2 * same > len(unsolved) else "collect.group_size"
-        change += f", or raise `{key}` from {evidence.setting(key):g}"
+    if evidence.is_own_play and 2 * same > len(unsolved):
+        change += (
+            f", or raise `collect.temperature` from {evidence.setting('collect.temperature'):g}"
+        )
+    elif evidence.is_own_play:
+        extra = 2 * evidence.setting("collect.extra_episodes") or 3 * evidence.setting(
+            "collect.group_size"
+        )
+        change += (
+            f", or give the unsolved tasks more attempts with `collect.extra_episodes={extra}`"
+        )
     headline = f"{of(len(unsolved), len(tried))} training tasks were never solved."
     weight = (silent + len(unsolved)) / 2 / len(evidence.tasks)
     yield Finding("unsolved tasks", headline, facts, f"{change}.", _examples(unsolved), weight)

@@ -18,8 +18,13 @@ NOTABLE_SHARE, FEWEST = 0.05, 4
 ERROR_WIDTH = 90
 CALL_FIELDS = tuple(f"steps[].calls[].{name}" for name in ("tool", "result.error", "result.outage"))
 PARTICULARS = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|\d+(?:\.\d+)?""")
+STOPPED = "With collect.stop_at_error, each of these episodes ended there."
+CAPS = ("turns", "tokens", "seconds", "dollars")
 LIMITS = {
-    "forced": ("ran out of turns", "Raise `agent.max_turns`, if the steps were getting somewhere."),
+    "forced": (
+        "ran out of turns",
+        "If their steps were getting somewhere, raise `agent.max_turns` or `agent.patience`.",
+    ),
     "overflow": (
         "outgrew the model's context",
         "Lower `agent.memory_turns` or `tools.max_output_chars`.",
@@ -29,14 +34,14 @@ LIMITS = {
 
 
 def tool_errors(evidence: Evidence) -> Iterator[Finding]:
-    by_kind: dict[tuple[str, str], dict[str, Outline]] = defaultdict(dict)
+    by_kind: dict[tuple[str, str], dict[tuple[str, str], Outline]] = defaultdict(dict)
     wordings: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for columns, found in evidence.columns(*CALL_FIELDS):
         rows = columns.leaves(CALL_FIELDS[0])[0].tolist()
         for row, tool, error, outage in zip(rows, *map(columns.values, CALL_FIELDS), strict=True):
             if error and not outage:
                 kind = UNKNOWN_TOOL if error.startswith(UNKNOWN_TOOL) else tool, _pattern(error)
-                by_kind[kind][found[row].id] = found[row]
+                by_kind[kind][found[row].key] = found[row]
                 wordings[kind][error] += 1
     affected = list({k: e for episodes in by_kind.values() for k, e in episodes.items()}.values())
     if evidence.setting("collect.planner") == "random" or not (weight := _harm(evidence, affected)):
@@ -57,9 +62,16 @@ def tool_errors(evidence: Evidence) -> Iterator[Finding]:
     yield Finding(
         "tool errors",
         f"A tool call failed in {of(len(affected), len(evidence.episodes))} episodes.",
-        [*lines, *_contrast(evidence, affected)],
+        [
+            *lines,
+            *(
+                [STOPPED]
+                if evidence.setting("collect.stop_at_error")
+                else _contrast(evidence, affected)
+            ),
+        ],
         change,
-        list(dict.fromkeys(Example(episode.place, episode.id) for episode in first)),
+        list(dict.fromkeys(Example(*episode.key) for episode in first)),
         weight,
     )
 
@@ -81,8 +93,8 @@ def unparsable_replies(evidence: Evidence) -> Iterator[Finding]:
         "or lower `collect.temperature` instead."
     )
     yield from _symptom(evidence, "replies cut off", too_long, what, change)
-    explained = {episode.id for episode in too_long}
-    others = [e for e in evidence.matching("steps[].parse_error", ".") if e.id not in explained]
+    explained = {episode.key for episode in too_long}
+    others = [e for e in evidence.matching("steps[].parse_error", ".") if e.key not in explained]
     change = "Add demonstrations to `warmstart.demonstrations`, or set `agent.constrained=true`."
     yield from _symptom(evidence, "unparsable", others, "had a reply that did not parse", change)
 
@@ -90,7 +102,10 @@ def unparsable_replies(evidence: Evidence) -> Iterator[Finding]:
 def cut_off(evidence: Evidence) -> Iterator[Finding]:
     if not evidence.is_own_play:
         return
+    has_cap = any(evidence.setting(f"agent.episode_{name}") for name in CAPS)
     for ending, (what, change) in LIMITS.items():
+        if ending == "capped" and not has_cap:  # `collect.stop_at_error` ends them so too.
+            continue
         ended = [episode for episode in evidence.episodes if episode.ending == ending]
         yield from _symptom(evidence, "episodes cut off", ended, what, change)
     cut = evidence.matching("steps[].calls[].result.output", f"{re.escape(CUT_MARK)}$")
@@ -135,21 +150,19 @@ def _harm(evidence: Evidence, affected: Sequence[Outline]) -> float:
 
 def _accuracies(evidence: Evidence, affected: Sequence[Outline]) -> tuple[float, float] | None:
     """Of the affected episodes, and of the others."""
-    names = {episode.id for episode in affected}
+    names = {episode.key for episode in affected}
     sides: dict[bool, list[bool]] = {True: [], False: []}
     for episode in evidence.episodes:
         if episode.correct is not None:
-            sides[episode.id in names].append(episode.correct)
+            sides[episode.key in names].append(episode.correct)
     return (fmean(sides[True]), fmean(sides[False])) if all(sides.values()) else None
 
 
 def _contrast(evidence: Evidence, affected: Sequence[Outline]) -> list[str]:
     rates = _accuracies(evidence, affected)
-    return (
-        ["{:.0%} of these were right, against {:.0%} of the others.".format(*rates)]
-        if rates
-        else []
-    )
+    if rates is None:
+        return []
+    return [f"{rates[0]:.0%} of these were right, against {rates[1]:.0%} of the others."]
 
 
 def _where(evidence: Evidence, affected: Sequence[Outline]) -> list[str]:

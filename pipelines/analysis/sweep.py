@@ -16,15 +16,14 @@ from plangrad.pipelines.jobs.plan import plan
 from plangrad.pipelines.run import LEARN, run_stage
 
 START = "before RL"
+OF_A_COMPARISON = ("measure", "difference", "interval", "verdict")
 
 
 def run_sweep(sweep: Sweep, *, redo: bool = False) -> dict[str, Any]:
     contenders, runs = [], []
     for number, (settings, config) in enumerate(sweep.trials, 1):
         say(f"trial {number} of {len(sweep.trials)}: {' '.join(settings)}")
-        others = [
-            path for path in (sweep.base, *sorted(sweep.folder.glob("*"))) if path != config.out
-        ]
+        others = [sweep.base, *sorted(set(sweep.folder.glob("*")) - {config.out})]
         shared = config.model_copy(update={"reuse": (*config.reuse, *filter(is_run, others))})
         runs.append(run_stage(LEARN, shared, redo=redo))
         final = Checkpoint(config.model.name, config.out / "final" / "adapter")
@@ -49,6 +48,7 @@ def _on_dev(name: str, weights: Checkpoint, config: Config, sweep: Sweep, out: P
     changes = {
         "out": out,
         "eval": config.eval.model_copy(update=chosen | {"heldout": None}),
+        "score": sweep.trials[0].config.score,  # One judge grades all, where there is no gold.
         "track": config.track.model_copy(update={"wandb": False}),
     }
     if name == START:  # It has no critic for a controller to ask.
@@ -67,9 +67,7 @@ def _ranked(sweep: Sweep, trials: Sequence[Contender], start: Contender | None) 
     rows = []
     for planner, pair in zip(result["planners"], [None, *result["comparisons"]], strict=True):
         trial = places.get(planner["name"])
-        against = pair and {
-            key: pair[key] for key in ("measure", "difference", "interval", "verdict")
-        }
+        against = pair and {key: pair[key] for key in OF_A_COMPARISON}
         where = {"settings": trial.settings, "out": str(trial.config.out)} if trial else {}
         rows.append(planner | where | {"against_best": against})
     figures = {key: result[key] for key in ("measure", "queries")}

@@ -106,6 +106,14 @@ def test_it_names_a_fault_in_the_episodes(kind, tmp_path, plangrad):
     assert words in said and finding.examples[0].episode in check_advice(plangrad, said)
 
 
+def test_episodes_that_were_stopped_at_an_error_are_not_blamed_on_a_cap(tmp_path):
+    stopped = [
+        e if e.answer == "42" else e.model_copy(update={"ending": "capped"}) for e in MISSING
+    ]
+    run = write_run(tmp_path, [*healthy(), *stopped], overrides=["collect.stop_at_error=true"])
+    assert kinds(run) == ["tool errors"]
+
+
 def test_it_names_a_reward_term_that_changes_no_ranking(tmp_path, plangrad):
     run = write_run(tmp_path, healthy(), overrides=[f"score.custom={__name__}:constant"])
     said = plangrad("diagnose", run)

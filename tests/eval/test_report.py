@@ -132,6 +132,7 @@ def test_a_folder_that_is_no_run_is_refused(tmp_path, plangrad, command):
 
 
 JUNK = Step(state="s", text="?", action=None, parse_error="no TOOL")
+STOPPED = episode(answer="", ending="capped").model_copy(update={"steps": (call(ok=False),)})
 
 
 @pytest.mark.parametrize(
@@ -144,6 +145,7 @@ JUNK = Step(state="s", text="?", action=None, parse_error="no TOOL")
         (episode(call(output="It is 42."), answer="7"), "wrong answer from good evidence"),
         (episode(call(), answer="", ending="forced"), "out of turns"),
         (episode(call(), answer="", ending="truncated"), "cut off"),
+        (STOPPED, "stopped at an error"),
         (episode(ending="escalated"), "gave up"),
         (episode(answers=(), unanswerable=True), "should have escalated"),
         (episode(ending="outage"), "outage"),

@@ -18,12 +18,15 @@ from ruamel.yaml import YAML
 
 from plangrad.config import SHIPPED
 from plangrad.config.loader import load_config
+from plangrad.eval.outlines import accuracy_by_family
 from plangrad.pipelines.commands.cli import main
 from plangrad.sharing import hosts_in, shareable, shareable_text
-from plangrad.tracking import Tracker
+from plangrad.tracking import Tracker, family_accuracies
 from tests.episodes import logged
 from tests.launch import ROOT
 from tests.servers import Response, serve
+from tests.stored import attempts, write_run
+from tests.tiny import write_jsonl
 
 CODE = re.compile(r"`(.+?)`")
 
@@ -37,6 +40,9 @@ def tracked(tmp_path_factory, recipe, finished_run):
     shutil.copytree(finished_run / "warmstart", home / "run/warmstart")
     arguments = [recipe, f"out={home / 'run'}", "track.wandb=true", "collect.tasks=4"]
     arguments.append("train.decay=0")  # Or else another round would make the first stale.
+    rows = map(json.loads, Path(recipe).with_name("tasks.jsonl").read_text().splitlines())
+    tasks = write_jsonl(home / "tasks.jsonl", [r | {"family": r["id"][:-2]} for r in rows])
+    arguments += [f"tasks.train={tasks}", f"eval.suite={tasks}"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WANDB_MODE", "offline")
         for name in ("DATA", "CACHE", "CONFIG"):
@@ -144,7 +150,7 @@ def test_curves_go_on_across_rounds_and_commands_in_one_run(tracked, records):
     assert len({run["run_id"] for run in records["run"]}) == 1
     rows = [record["item"] for record in records["history"]]
     assert all(earlier["_step"] < later["_step"] for earlier, later in pairwise(rows))
-    for key in ("train/kl", "train/step", "collect/reward", "suite/accuracy"):
+    for key in ("train/kl", "train/step", "collect/reward", "suite/accuracy", "suite/accuracy/red"):
         assert [row[key] for row in rows if key in row] == logged(tracked, key) != []
     assert logged(tracked, "collect/step") == [1, 2]
     updates = logged(tracked, "train/step")
@@ -234,3 +240,14 @@ def test_the_slurm_script_gives_srun_its_cores(tmp_path):
     script = ROOT / "scripts/train.slurm"
     words = subprocess.check_output(["bash", script, "7b"], env=environment, text=True).split("\n")
     assert "--cpus-per-task=32" in words and "\n#SBATCH --mem=" in script.read_text()
+
+
+def test_accuracy_by_family_leaves_out_extra_episodes(tmp_path):
+    extra = [
+        e.model_copy(update={"id": f"r1/a/extra-{e.id[-1]}"}) for e in attempts("a", "sums", 0)
+    ]
+    run = write_run(tmp_path, [*attempts("a", "sums", 2), *extra, *attempts("b", "dates", 6)])
+    counts = accuracy_by_family(run / "round-1/episodes", run / "round-1/scores")
+    assert family_accuracies(counts) == {"accuracy/sums": 0.25, "accuracy/dates": 0.75}
+    many = {f"f{n}": {"correct": 1, "total": n} for n in range(1, 100)}
+    assert len(family_accuracies(many)) == 50 and "accuracy/f99" in family_accuracies(many)

@@ -1,6 +1,6 @@
 # Word problems (Patel et al. 2021), each answered by one calculation: see docs/benchmarks.md.
 # plangrad run svamp tasks.folder=DIR, where DIR holds the two files that are named below.
-rounds: 8
+rounds: 6
 shard_tasks: 500
 model:
   dtype: fastest
@@ -25,6 +25,7 @@ collect:
   group_size: 16
   temperature: 1
 train:
+  decay: 0.45
   batch_size: 4
   reference: round
 eval:

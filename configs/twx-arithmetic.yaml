@@ -1,4 +1,5 @@
 extends: textworld/common.yaml
+# The warm start leaves little to learn.
 rounds: 1
 env:
   args: {game: arithmetic}

@@ -1,9 +1,10 @@
 extends: textworld/common.yaml
+# The warm start leaves little to learn.
+rounds: 1
 env:
   args: {game: mapreader}
 warmstart:
   demonstrations: textworld:mapreader
-  # Its demonstrations are twice as long as the other games'.
-  epochs: 4
+  epochs: 8
 collect:
   tasks: 12

@@ -1,5 +1,5 @@
 # What the four twx recipes share. See docs/textworld.md.
-rounds: 2
+rounds: 3
 shard_tasks: 100
 model:
   dtype: fastest
@@ -23,6 +23,7 @@ collect:
   temperature: 1
 train:
   batch_size: 2
+  # So that a run can be extended by more rounds.
   decay: 0
   # Groups that all win are not worth a pass for the sake of a step or two.
   min_spread: 0.1

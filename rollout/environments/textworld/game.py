@@ -49,6 +49,7 @@ class TextWorld:
         self._setup = Setup(self._game, self._rules.parameters, fold, seed)
         self._commands: tuple[str, ...] = ()
         self._seen: list[str] = []
+        self._last_asked: str | None = None
         self._tries = Counter[tuple[str, str]]()
         self.step_reward, self.truncated = 0.0, False
         room = self._observe()
@@ -61,11 +62,14 @@ class TextWorld:
         self._tries[self.state_key, command] += 1
         self.truncated = self._tries[self.state_key, command] >= LOOP
         if command in self._tool_replies:
+            self._last_asked = command
             return self._tool_replies[command]
         before = self.get_reward()
         self._commands += (command,)
         text = self._observe()
         self.step_reward = self.get_reward() - before
+        if self._last_asked and command.startswith("move "):  # A route holds until the next.
+            return f"{text}\n{self._tool_replies[self._last_asked]}"
         return text
 
     def get_reward(self) -> float:

@@ -91,7 +91,9 @@ def test_a_tool_knows_nothing_until_the_planner_has_read_it():
     world.reset(3)
     assert "route to alley" not in world.valid_actions
     world.act("read map")
-    assert world.act("route to alley") == "Next: backyard"
+    assert world.act("route to alley") == "Next: move north"
+    assert world.act("move north").endswith("alley east, garage west.\nNext: move east")
+    assert world.act("move east").endswith("\nYou are there.")
 
 
 def test_the_sorter_converts_units():
@@ -106,10 +108,12 @@ def test_a_route_is_a_shortest_one():
         size = draw.randrange(3, 12)
         ring = "\n".join(["Map", *(f"room {n}: room {(n + 1) % size}" for n in range(size))])
         start, goal = draw.sample(range(size), 2)
-        here, moves = f"room {start}", 0
-        while here != f"room {goal}":
-            reply = tools.route_finder([ring, f"In the {here}."])[f"route to room {goal}"]
-            here, moves = reply.removeprefix("Next: "), moves + 1
+        here, moves = start, 0
+        while here != goal:
+            ways = {"east": (here + 1) % size, "west": (here - 1) % size}
+            room = f"In the room {here}. Exits: room {ways['east']} east, room {ways['west']} west."
+            reply = tools.route_finder([ring, room])[f"route to room {goal}"]
+            here, moves = ways[reply.removeprefix("Next: move ")], moves + 1
         assert moves == min((goal - start) % size, (start - goal) % size)
 
 

@@ -57,7 +57,7 @@ def walk(name, task, moves, family="all"):
     return Episode(
         id=name,
         task=Task(id=task, query="", family=family),
-        opening=f"Corridor {task}.",
+        opening=f"Walk to the goal, which is on the right. Corridor {task}.",
         steps=steps,
         answer="",
         ending="done" if place == 3 else "truncated",

@@ -137,7 +137,10 @@ def no_spread(evidence: Evidence) -> Iterator[Finding]:
     yield Finding(
         "no spread",
         headline,
-        [*_by_family(evidence, shares), "With no spread in outcome, a task can teach only thrift."],
+        [
+            *_by_family(evidence, shares),
+            "Only the small costs of their steps are left to learn from.",
+        ],
         f"Replace {f'the tasks of {listed(whole)}' if whole else 'them'} with harder ones in "
         f"`tasks.train`{revisit if can_revisit else ''}.",
         _examples(flat),

@@ -49,7 +49,7 @@ function listMore(count = PAGE) {
       twins.length && `${twins.length + 1} alike`,
     );
     const about = make("small", outcomeLabel("span", episode), facts && ` · ${facts}`);
-    const button = make("button", make("span", titleOf(episode).slice(0, 200)), about);
+    const button = make("button", make("span", labelOf(episode)), about);
     button.tabIndex = -1;
     button.addEventListener("click", () => openEpisode(episode));
     buttons.push(button);

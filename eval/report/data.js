@@ -44,6 +44,15 @@ const short = (value) => String(Number(value.toPrecision(4)));
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 const titleOf = ({ task }) => task.query || task.id;
+
+// An environment often opens every task with the same sentences, which would leave a list all alike.
+const LONG_PREAMBLE = 20;
+const titles = distinct(episodes.map(titleOf));
+const parting = titles.length > 1 ? titles[0].split("").findIndex((unit, n) => unit !== titles.at(-1)[n]) : 0;
+const sharedSentences = titles[0]?.slice(0, Math.max(0, parting)).match(/^.*[.!?]\s/s)?.[0].length ?? 0;
+const preamble = sharedSentences >= LONG_PREAMBLE ? sharedSentences : 0;
+const labelOf = (episode) => (preamble ? "… " : "") + titleOf(episode).slice(preamble, preamble + 160);
+
 const actionOf = (step) => [step.tool, step.input].filter(Boolean).join(": ") || step.text || "(nothing)";
 const outcomeLabel = (tag, { outcome, cause }) =>
   make(`${tag}.${outcome.replace(" ", "-")}`, cause ?? outcome);

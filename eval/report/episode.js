@@ -1,6 +1,7 @@
 // One episode. A long one has a line for each step, which opens.
 
 const LONG_EPISODE = 8;
+const LONG_QUESTION = 140;
 
 function promptOf(episode, turn) {
   const { prompt } = episode.steps[turn];
@@ -81,10 +82,10 @@ function episodeView(episode, heading) {
   const family = episode.task.family !== "all" && episode.task.family;
   return [
     make("div.spread", make("h3", heading), outcomeLabel("span.tag", episode)),
-    make("p.question", titleOf(episode)),
+    make(titleOf(episode).length > LONG_QUESTION ? "p.question.plain" : "p.question", titleOf(episode)),
     make("small", dotted(family, episode.id, counted(episode.steps.length, "step"))),
     episode.note && make("p.note", episode.note),
-    ...strips(episode),
+    ...(isLong ? strips(episode) : []),
     make(isLong ? "ol.steps.long" : "ol.steps", items),
     make("dl", facts.flatMap(([name, value]) => [make("dt", name), make("dd", value)])),
   ].filter(Boolean);

@@ -20,7 +20,7 @@ function setUpPairs() {
   function listQueries() {
     const whole = [...queries.keys()].filter((key) => pairOf(key).every(Boolean));
     const kinds = groupBy(whole, (key) => kindOf(pairOf(key)));
-    const option = (key) => new Option(titleOf(pairOf(key)[1]).slice(0, 160), key);
+    const option = (key) => new Option(labelOf(pairOf(key)[1]), key);
     const present = ["Won", "Lost", "Still wrong", "Right both times"].filter((kind) => kinds.has(kind));
     const group = (kind) =>
       Object.assign(make("optgroup", kinds.get(kind).map(option)), { label: `${kind} (${kinds.get(kind).length})` });

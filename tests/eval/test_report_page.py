@@ -169,6 +169,7 @@ def test_an_environments_long_episodes_fit_and_open(tmp_path, visit):
     page.locator(".tree button.open").last.click()
     expect(page.locator("#detail .chosen .result")).to_have_text("You are at 3.")
     expect(page.locator("#detail .chosen .figures")).to_contain_text("paid -1")
+    assert page.inner_text("#list [aria-current] > span") == "… Corridor a."
     assert page.get_attribute("#pair-query optgroup", "label") == "Won (1)"
     assert "training +40" in page.inner_text("#curves")
 

@@ -82,5 +82,5 @@ def _advice(facts: dict[str, Any]) -> list[str]:
             "name those keys with --reward or --gold, or a judge has to grade the answers"
         )
     if not facts["mixed_tasks"] and not facts["ungraded"]:
-        advice.append("no task has mixed outcomes, which GRPO needs: use train.algorithm=ppo")
+        advice.append("no task has mixed outcomes, which GRPO needs: use train.algorithm=iql")
     return advice

@@ -192,7 +192,7 @@ class Step(Record):
     reward: float | None = None
     """What the environment paid for this step."""
     request: JsonObject = {}
-    """The `messages` and `tools` that a user's agent sent, if they are not the episode so far."""
+    """What a user's agent showed the model, as a `View`, if that was not the episode so far."""
 
     @property
     def actions(self) -> tuple[Action, ...]:

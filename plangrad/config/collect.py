@@ -44,6 +44,7 @@ CONDITIONS = (
     Condition("collect.planner", lambda v: v == "model", keys("collect", "teacher temperature")),
     Condition("collect.planner", lambda v: v == "random", ("collect.action_weights",)),
     Condition("agent.pattern", lambda v: v == "react", ("collect.planner",)),
+    Condition("agent.program", unset, ("collect.stop_at_error",)),
     # Where an environment charges for steps, an error would be the cheapest way out.
     *(Condition(f"env.{kind}", unset, ("collect.stop_at_error",)) for kind in KINDS),
     Condition("rounds", lambda v: v != 1, ("collect.revisit",)),

@@ -16,8 +16,8 @@ from plangrad.rollout.tools.calculator import Calculator
 from plangrad.rollout.tools.python import Python
 from plangrad.rollout.tools.scrape import Scrape
 from plangrad.rollout.tools.search import Search
-from scripts.almanac.families import FAMILIES, KINDS
-from scripts.almanac.pack import build, render
+from scripts.almanac.families import FAMILIES
+from scripts.almanac.pack import WORDINGS, build, render
 
 ROOT = Path(__file__).parents[1]
 PACK = ROOT / "configs" / "almanac"
@@ -25,7 +25,7 @@ FROZEN = {
     "suite": "787616ec7b94fd711bd6ea36ce6ec3c7db00b75e935aeb5c6e7b48d3157e30dc",
     "heldout": "abbaa678c786ff5847c7a233923c8186e428d72d8c55fe0ee36f2cf4caa038cd",
 }
-POOLS = [("train", "demonstrations"), ("dev",), ("heldout", "suite")]
+POOLS = [("train", "demonstrations"), ("dev", "dev-free"), ("heldout", "suite")]
 
 
 def read(path, record):
@@ -94,7 +94,7 @@ def test_the_suite_and_demonstrations_cover_every_family(pack):
     assert min(demonstrated[family] for family in FAMILIES) >= 3
 
 
-@pytest.mark.parametrize("split", ["demonstrations", "train", "dev", "heldout", "suite"])
+@pytest.mark.parametrize("split", [split for pool in POOLS for split in pool])
 def test_the_tools_lead_from_each_query_to_its_gold(pack, executor, split):
     for item in pack.splits[split]:
         task, (*calls, last) = item.task, item.solution.actions
@@ -159,13 +159,10 @@ def test_training_dev_and_test_never_name_the_same_page(pack):
 
 
 def test_wording_labels_are_true():
-    wordings = {
-        template: pattern_of(text)
-        for kind in KINDS.values()
-        for template, text in (kind.templates() | kind.templates(dev=True)).items()
-    }
-    trained = {task.template for task in tasks("train")}
-    for task in tasks("dev", "heldout", "suite"):
+    # A casual wording can be slots alone, and so fit anything. The next test covers those.
+    wordings = {name: pattern_of(text) for name, text in WORDINGS.items() if "casual" not in name}
+    trained = {task.template for task in tasks("train")} & wordings.keys()
+    for task in tasks("dev", "dev-free", "heldout", "suite"):
         if task.wording == "seen":
             assert task.template in trained and fits(wordings[task.template], task.query), task
         else:
@@ -175,6 +172,27 @@ def test_wording_labels_are_true():
         t.id.split("-")[0] for t in tasks("dev", "heldout", "suite") if t.wording == "unseen"
     )
     assert unseen == {"dev": 48, "suite": 26}
+
+
+def frame_of(item):
+    """The query's words, with a gap for each value that was filled in."""
+    values = sorted((str(value).lower() for value in item.problem.slots.values()), key=len)
+    filled = rf"\b(?:{'|'.join(map(re.escape, reversed(values)))})\b"
+    return " ".join(re.findall(r"\w+", re.sub(filled, "_", item.task.query.lower())))
+
+
+def test_training_has_no_unseen_wording_however_it_is_typed(pack):
+    trained = {frame_of(item) for split in POOLS[0] for item in pack.splits[split]}
+    others = [item for pool in POOLS[1:] for split in pool for item in pack.splits[split]]
+    known = Counter(item.task.wording for item in others if frame_of(item) in trained)
+    assert known["seen"] > 200 and known["unseen"] == 0
+
+
+def test_training_is_worded_as_people_type():
+    queries = [task.query for task in tasks("train")[:256]]
+    assert sum(query.islower() for query in queries) > 40
+    assert sum(not query.endswith((".", "?")) for query in queries) > 40
+    assert sum(len(query.split()) <= 4 for query in queries) > 10
 
 
 def test_searching_for_a_two_hop_query_does_not_answer_it(pack, executor):

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
+from typing import Literal
 
 from plangrad.records import ANSWER, ESCALATE, Action
 
 from .facts import Facts, Subject
+
+Style = Literal["", "casual", "dev"]
 
 # Facts, page facts and missing facts are all asked for in these same frames, so that only the
 # attribute tells the planner which it has been given.
@@ -17,6 +20,13 @@ FRAMES = (
     "For {{name}}, find the {attribute}.",
     "I need the {attribute} for {{name}}, please.",
     "{{name}}: what is its {attribute}?",
+)
+CASUAL_FRAMES = (
+    "{{name}} {attribute}",
+    "{attribute} of {{name}}?",
+    "I'm writing something about {{name}} and could use its {attribute}",
+    "would you happen to know the {attribute} in {{name}}",
+    "We were talking about {{name}} and nobody knew the {attribute}. Do you?",
 )
 DEV_FRAMES = ("Any idea what {attribute} is listed for {{name}}?",)
 
@@ -31,6 +41,8 @@ class Kind:
     answer: str | Callable[[SimpleNamespace], object] | None
     """None where the right move is to escalate."""
     wordings: Sequence[str] = ()
+    casual_wordings: Sequence[str] = ()
+    """Terse or chatty, as people type. Only training has them."""
     dev_wordings: Sequence[str] = ()
     """Kept out of training, so that the dev split can measure new wordings too."""
     about: Sequence[str] = ()
@@ -40,10 +52,10 @@ class Kind:
     decimals: int = 0
     """A computed answer must be positive and exact to this many places, or it is drawn again."""
 
-    def templates(self, *, dev: bool = False) -> dict[str, str]:
+    def templates(self, style: Style = "") -> dict[str, str]:
         """The wordings by id."""
-        prefix, wordings = ("dev", self.dev_wordings) if dev else ("", self.wordings)
-        return {f"{self.name}.{prefix}{index}": text for index, text in enumerate(wordings)}
+        wordings = {"": self.wordings, "casual": self.casual_wordings, "dev": self.dev_wordings}
+        return {f"{self.name}.{style}{index}": text for index, text in enumerate(wordings[style])}
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,32 @@
 """Deals the subjects out to the splits, draws each split's tasks and renders the files."""
 
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Literal
+from typing import Literal, get_args
 
 from plangrad.records import Demonstration, Document, Record, Task
 
-from .demonstrations import TEMPLATES
-from .facts import Almanac, compile_almanac
+from . import free
+from .demonstrations import DEMONSTRATIONS
+from .facts import Almanac, Facts, compile_almanac
 from .families import FAMILIES, FAMILY_OF, KINDS
-from .kinds import Kind, Problem
-from .suite import SUITE, Entry
+from .kinds import Kind, Problem, Style
+from .suite import SUITE
+from .typing_habits import as_typed
 
 Pool = Literal["train", "dev", "test"]
 Wording = Literal["seen", "unseen"]
 
 DEAL: tuple[Pool, ...] = ("train", "test", "train", "dev", "train", "test", "train")
 MAX_DRAWS = 10_000
+WORDINGS = {
+    template: text
+    for kind in KINDS.values()
+    for style in get_args(Style)
+    for template, text in kind.templates(style).items()
+} | {f"{kind}.free": text for kind, text in free.WORDINGS.items()}
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,7 @@ class Dealer:
         self.pool_of_problem: dict[str, Pool] = {}
         self.pool_of_owner: dict[str, Pool] = {}
         for entry in SUITE:
-            for subject in self._problem_of(entry).subjects:
+            for subject in self._problem(entry.kind, entry.subjects, entry.chosen).subjects:
                 self.pool_of_owner[subject.owner] = "test"
         for category in ("country", "element", "word", "secret", "event"):
             owners = [s.owner for s in self.subjects[category] if s.owner not in self.pool_of_owner]
@@ -57,7 +65,7 @@ class Dealer:
     def suite(self) -> list[Item]:
         items = []
         for index, entry in enumerate(SUITE):
-            problem = self._problem_of(entry)
+            problem = self._problem(entry.kind, entry.subjects, entry.chosen)
             templates = problem.kind.templates().items()
             template = next((t for t, text in templates if problem.fill(text) == entry.query), None)
             self._claim(problem, entry.query, "test")
@@ -65,24 +73,38 @@ class Dealer:
             items.append(_item(f"suite-{index:04}", entry.query, problem, template, wording))
         return items
 
-    def split(self, name: str, pool: Pool, rounds: list[Wording | None]) -> list[Item]:
+    def demonstrations(self) -> list[Item]:
+        items = []
+        for template, names, chosen in DEMONSTRATIONS:
+            problem = self._problem(template.partition(".")[0], names, chosen)
+            query = problem.fill(WORDINGS[template])
+            self._claim(problem, query, "train")
+            items.append(_item(template, query, problem, template, None))
+        return items
+
+    def split(self, name: str, pool: Pool, rounds: list[Style]) -> list[Item]:
         """Each round has one task of every family, so that any slice of the file is balanced."""
+        styles: tuple[Style, ...] = ("", "casual" if pool == "train" else "dev")
         streams = {
-            (family, dev): self._templates(kinds, dev=dev)
+            (family, style): self._templates(kinds, style)
             for family, kinds in FAMILIES.items()
-            for dev in (False, True)
+            for style in styles
         }
-        slots = [(wording, family) for wording in rounds for family in FAMILIES]
+        labels: dict[Style, Wording] = {} if pool == "train" else {"": "seen", "dev": "unseen"}
+        slots = [(style, family) for style in rounds for family in FAMILIES]
         return [
-            self.draw(
-                f"{name}-{index:04}", next(streams[family, wording == "unseen"]), pool, wording
-            )
-            for index, (wording, family) in enumerate(slots)
+            self.draw(f"{name}-{index:04}", next(streams[family, style]), pool, labels.get(style))
+            for index, (style, family) in enumerate(slots)
         ]
+
+    def retyped(self, item: Item) -> Item:
+        query = as_typed(item.task.query, self.random)
+        if not self._claim(item.problem, query, "train"):
+            return item
+        return Item(item.task.model_copy(update={"query": query}), item.problem)
 
     def draw(self, task_id: str, template: str, pool: Pool, wording: Wording | None = None) -> Item:
         kind = KINDS[template.partition(".")[0]]
-        text = kind.templates(dev=wording == "unseen")[template]
         candidates = [
             [s for s in self.subjects[category] if self.pool_of_owner[s.owner] == pool]
             for category in kind.about
@@ -91,15 +113,15 @@ class Dealer:
             subjects = tuple(self.random.choice(options) for options in candidates)
             chosen = {slot: self.random.choice(options) for slot, options in kind.choices.items()}
             problem = Problem(kind, subjects, chosen)
-            query = problem.fill(text)
+            query = problem.fill(WORDINGS[template])
             unrelated = len({subject.owner for subject in subjects}) == len(subjects)
             if unrelated and problem.is_tidy and self._claim(problem, query, pool):
                 return _item(task_id, query, problem, template, wording)
         raise ValueError(f"{template} has run out of new queries in the {pool} pool")
 
-    def _templates(self, kinds: list[Kind], *, dev: bool) -> Iterator[str]:
+    def _templates(self, kinds: list[Kind], style: Style) -> Iterator[str]:
         """Takes the kinds in turn, and uses all of a kind's wordings before it repeats one."""
-        orders = [list(kind.templates(dev=dev)) for kind in kinds]
+        orders = [list(kind.templates(style)) for kind in kinds]
         for order in orders:
             self.random.shuffle(order)
         return map(next, cycle([cycle(order) for order in orders]))
@@ -111,13 +133,13 @@ class Dealer:
         self.queries.add(query)
         return True
 
-    def _problem_of(self, entry: Entry) -> Problem:
-        kind = KINDS[entry.kind]
+    def _problem(self, kind_name: str, names: Sequence[str], chosen: Facts) -> Problem:
+        kind = KINDS[kind_name]
         subjects = tuple(
             {subject.name: subject for subject in self.subjects[category]}[name]
-            for category, name in zip(kind.about, entry.subjects, strict=True)
+            for category, name in zip(kind.about, names, strict=True)
         )
-        return Problem(kind, subjects, entry.chosen)
+        return Problem(kind, subjects, chosen)
 
 
 def build() -> Pack:
@@ -126,11 +148,16 @@ def build() -> Pack:
     # The frozen sets are drawn first, so that changing the later ones cannot disturb them.
     splits = {
         "suite": dealer.suite(),
-        "heldout": dealer.split("heldout", "test", ["seen"] * 25),
-        "dev": dealer.split("dev", "dev", ["seen", "unseen"] * 6),
-        "train": dealer.split("train", "train", [None] * 150),
-        "demonstrations": [dealer.draw(template, template, "train") for template in TEMPLATES],
+        "heldout": dealer.split("heldout", "test", [""] * 25),
+        "dev": dealer.split("dev", "dev", ["", "dev"] * 6),
+        "demonstrations": dealer.demonstrations(),
+        "dev-free": [
+            dealer.draw(f"free-{index:04}", f"{kind}.free", "dev", "unseen")
+            for index, kind in enumerate(free.WORDINGS)
+        ],
     }
+    training = dealer.split("train", "train", ["casual" if n % 4 == 2 else "" for n in range(150)])
+    splits["train"] = [dealer.retyped(item) for item in training]
     return Pack(almanac.pages, splits)
 
 

@@ -20,6 +20,12 @@ KINDS = [
             "{a} multiplied by {b} equals what?",
             "I need {a} times {b}, please.",
         ],
+        casual_wordings=[
+            "{a}*{b}",
+            "whats {a} x {b}",
+            "I'm checking an invoice and have to multiply {a} with {b}",
+            "{a} times {b} is how much again?",
+        ],
         dev_wordings=[
             "Take {a} and scale it up by a factor of {b}.",
             "Could you work out {a} lots of {b}?",
@@ -41,6 +47,12 @@ KINDS = [
             "{p}% of {a} equals what?",
             "I have a total of {a} and need {p} percent of that.",
         ],
+        casual_wordings=[
+            "{p}% of {a}?",
+            "I want to tip {p} percent on {a}, how much is that",
+            "how do i get {p}% of {a}",
+            "The fee is {p}% and the amount is {a}. What's the fee?",
+        ],
         dev_wordings=[
             "A {p}% slice of {a} would be how big?",
             "Starting from {a}, keep only {p} percent. What is kept?",
@@ -60,6 +72,12 @@ KINDS = [
             "I need the value of {a} ** {b}, please.",
             "{a} to the power {b} equals what?",
             "Use {b} as the exponent on {a}. What do you get?",
+        ],
+        casual_wordings=[
+            "{a}^{b} = ?",
+            "whats {a} raised to the power {b}",
+            "No calculator here, can you do {a} to the power of {b}",
+            "{a} power {b}",
         ],
         dev_wordings=[
             "Could you evaluate {a} with an exponent of {b}?",
@@ -81,6 +99,12 @@ KINDS = [
             "{a} is the square of which positive number?",
             "Quick one: how much is root {a}?",
         ],
+        casual_wordings=[
+            "sqrt {a}",
+            "whats the sq root of {a}",
+            "A square has an area of {a}. I need its side, so the square root",
+            "do you know the square root for {a}",
+        ],
         dev_wordings=[
             "My homework asks what {a} has as its square root. Help?",
             "What positive number times itself makes {a}?",
@@ -101,6 +125,12 @@ KINDS = [
             "{a} over {b} equals what?",
             "I need {a} divided by {b}, please.",
         ],
+        casual_wordings=[
+            "{a}/{b}",
+            "whats {a} divided by {b} again",
+            "I keep getting this wrong, divide {a} into {b} parts",
+            "help me divide: {a} over {b}",
+        ],
         dev_wordings=[
             "Could you work out how many {b}s fit in {a}?",
             "Take {a} and shrink it by a factor of {b}.",
@@ -120,6 +150,12 @@ KINDS = [
             "I need {a} plus {b}, all times {c}, please.",
             "If I total {a} and {b} and multiply that by {c}, what do I get?",
             "Calculate {c} x ({a} + {b}) for me.",
+        ],
+        casual_wordings=[
+            "({a}+{b})*{c}",
+            "{a} plus {b} and then the whole thing times {c}",
+            "Take the total of {a} and {b}. I want {c} times that",
+            "sum of {a} and {b}, multiplied by {c}?",
         ],
         dev_wordings=[
             "First sum {a} with {b}. Now scale that up by {c}.",

@@ -19,6 +19,12 @@ KINDS = [
             "How many people make up {p}% of {name}?",
             "A survey covers {p}% of everyone living in {name}. Work out its size.",
         ],
+        casual_wordings=[
+            "{p}% of {name} population",
+            "I read that {p}% of people in {name} have a pet. How many people is that?",
+            "how many is {p} percent of everybody in {name}",
+            "We hope to reach {p}% of {name}'s residents. What number is that?",
+        ],
         dev_wordings=[
             "Suppose {p}% of {name}'s inhabitants catch a cold. What number fall ill?",
             "A {p} percent share of the population in {name} comes to what?",
@@ -38,6 +44,12 @@ KINDS = [
             "Look up the population of {name} and increase it by {a}.",
             "After {a} more people arrive in {name}, how many inhabitants does it have?",
             "Imagine {name} grew by {a} people. Find the new population.",
+        ],
+        casual_wordings=[
+            "{name} population + {a}",
+            "They expect {a} more residents in {name}. What would the population be?",
+            "if {a} babies are born in {name} how many people are there",
+            "population of {name} with {a} added on?",
         ],
         dev_wordings=[
             "Suppose {a} newcomers settle in {name}. Where does that put its population?",
@@ -59,6 +71,12 @@ KINDS = [
             "If {name} were {a} times bigger, what would its area be?",
             "With {a} trees per square kilometre, how many trees would {name} hold?",
         ],
+        casual_wordings=[
+            "{name} area x {a}",
+            "I read about a forest {a} times the size of {name}. How big is that?",
+            "how big would {a} of {name} be in km2",
+            "area of {name}, times {a}?",
+        ],
         dev_wordings=[
             "Suppose a sea could fit {name} exactly {a} times. How large is it in square km?",
             "Scale up the area of {name} by a factor of {a}.",
@@ -79,6 +97,12 @@ KINDS = [
             "Look up {name}'s atomic mass and multiply it by {a}.",
             "I have {a} atoms of {name}. What is their mass in atomic mass units?",
             "Using its atomic mass, work out the grams in {a} moles of {name} atoms.",
+        ],
+        casual_wordings=[
+            "{name} atomic mass x {a}",
+            "I'm weighing out {a} moles of {name}. How many grams is that?",
+            "how heavy are {a} {name} atoms in amu",
+            "atomic mass of {name}, times {a}?",
         ],
         dev_wordings=[
             "Suppose a cluster holds {a} {name} atoms. Its atomic mass comes to what?",
@@ -103,6 +127,12 @@ KINDS = [
             "Take {name} and {name2}. What is their total population?",
             "I need the sum of {name}'s and {name2}'s populations, please.",
         ],
+        casual_wordings=[
+            "{name} + {name2} population",
+            "We sell in {name} and {name2}. How many people is that in total?",
+            "how many ppl in {name} and {name2} combined",
+            "total population, {name} and {name2}?",
+        ],
         dev_wordings=[
             "Between them, {name} and {name2} are home to how many residents?",
             "Count everyone in {name} along with everyone in {name2}.",
@@ -121,6 +151,12 @@ KINDS = [
             "Subtract the area of {name2} from the area of {name}.",
             "{name} is bigger than {name2}. By how many square kilometres?",
             "Compare the areas of {name} and {name2}. How wide is the gap?",
+        ],
+        casual_wordings=[
+            "{name} vs {name2} area difference",
+            "I know {name} is larger than {name2}, but by how much area?",
+            "how many more km2 is {name} than {name2}",
+            "area of {name} less that of {name2}?",
         ],
         dev_wordings=[
             "{name} covers how many more square km than {name2} does?",

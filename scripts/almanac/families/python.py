@@ -18,6 +18,12 @@ KINDS = [
             "I need the string '{name}' reversed, please.",
             "Flip the word {name} so that its last letter comes first, and so on.",
         ],
+        casual_wordings=[
+            "{name} backwards",
+            "can u reverse {name}",
+            "I'm making a secret code and want {name} written in reverse",
+            "mirror the letters in {name}",
+        ],
         dev_wordings=[
             'How does "{name}" look when written back to front?',
             "For a puzzle, spell {name} in reverse.",
@@ -37,6 +43,12 @@ KINDS = [
             'Can you tell me how many times "{name}" uses the letter {letter}?',
             "I need the number of '{letter}' characters in '{name}', please.",
             "Find how often the letter {letter} shows up in {name}.",
+        ],
+        casual_wordings=[
+            "number of {letter}s in {name}",
+            "how many {letter} in {name}",
+            "I can never spell {name}. How many {letter}'s does it have?",
+            "count {letter} in {name}",
         ],
         dev_wordings=[
             'The word "{name}" contains how many copies of "{letter}"?',
@@ -58,6 +70,12 @@ KINDS = [
             "I need the number of letters in '{name}', please.",
             "{name} is spelled with how many letters?",
         ],
+        casual_wordings=[
+            "{name} number of letters",
+            "how many letters does {name} have",
+            "I need to know if {name} fits on my sign. How many characters is it?",
+            "length of the word {name}?",
+        ],
         dev_wordings=[
             'How many crossword squares would "{name}" fill?',
             "For a puzzle, give the letter count of {name}.",
@@ -77,6 +95,12 @@ KINDS = [
             "If I sort the characters in {name}, what string do I get?",
             "I need the letters in '{name}' sorted, please.",
             "Alphabetize the letters of the word {name}.",
+        ],
+        casual_wordings=[
+            "sort letters: {name}",
+            "can u put the letters in {name} in abc order",
+            "I'm solving anagrams and want {name} in alphabetical order",
+            "{name}, letters sorted?",
         ],
         dev_wordings=[
             'How does "{name}" look once its letters are sorted?',
@@ -98,6 +122,12 @@ KINDS = [
             "I need the sum of the range {a} to {b}, both ends included.",
             "Count from {a} to {b} and add the numbers as you go.",
         ],
+        casual_wordings=[
+            "sum {a} to {b}",
+            "whats {a} + ... + {b}, every integer in between",
+            "My teacher wants the total of each number from {a} up to {b}",
+            "all the numbers {a} thru {b} added up?",
+        ],
         dev_wordings=[
             "The consecutive integers {a} to {b} come to what altogether?",
             "For a puzzle, give the sum of every number from {a} through {b}.",
@@ -118,6 +148,12 @@ KINDS = [
             "Take the decimal number {a} and express it in base two.",
             "I need the binary representation of {a}, please.",
             "In binary, how is {a} written?",
+        ],
+        casual_wordings=[
+            "{a} to binary",
+            "whats {a} in binary",
+            "I'm setting some switches and need {a} as a binary number",
+            "binary for {a}?",
         ],
         dev_wordings=[
             "How does {a} look as a binary number?",

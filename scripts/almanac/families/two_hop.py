@@ -17,6 +17,12 @@ KINDS = [
             "What money do people pay with in the city of {name}?",
             "Tell me the currency of {name}'s country.",
         ],
+        casual_wordings=[
+            "currency of the country {name} is in",
+            "I booked a hotel in the city of {name}. What money should I bring?",
+            "what country is {name} in and what currency do they use",
+            "{name} city, national currency?",
+        ],
         dev_wordings=[
             "Shops in the city of {name} take which national currency?",
             "My cousin moved to a city called {name}. In what currency is she paid?",
@@ -35,6 +41,12 @@ KINDS = [
             "{name} is a city in some country. Name that country's capital.",
             "From {name} I drive to the national capital. Which city is that?",
             "Tell me the capital of {name}'s country.",
+        ],
+        casual_wordings=[
+            "capital of the country {name} is in",
+            "A colleague comes from {name}. What's the capital of her country?",
+            "what country is {name} in and what is the capital",
+            "{name} city, national capital?",
         ],
         dev_wordings=[
             "People in {name} are governed from which capital city?",
@@ -55,6 +67,12 @@ KINDS = [
             "How big, by area, is the nation that {name} belongs to?",
             "Tell me the area of {name}'s country.",
         ],
+        casual_wordings=[
+            "area of the country {name} is in",
+            "A colleague comes from {name}. How big is his country in km2?",
+            "what country is {name} in and what is its area",
+            "{name} city, area of the whole country?",
+        ],
         dev_wordings=[
             "The country around the city of {name} stretches over how many square km?",
             "My cousin moved to a city called {name}. What area does that nation cover?",
@@ -73,6 +91,12 @@ KINDS = [
             "{name} is a city in some country. Look up that country's population.",
             "How big is the population of the nation that {name} belongs to?",
             "Tell me the population of {name}'s whole country.",
+        ],
+        casual_wordings=[
+            "population of the country {name} is in",
+            "A colleague comes from {name}. How many people does her country have?",
+            "what country is {name} in and how many people live in it",
+            "{name} city, national population?",
         ],
         dev_wordings=[
             "The country around the city of {name} is home to how many residents?",
@@ -93,6 +117,12 @@ KINDS = [
             "I only know the symbol, {symbol}. What is the atomic number?",
             "Tell me the atomic number that goes with the symbol {symbol}.",
         ],
+        casual_wordings=[
+            "atomic number for symbol {symbol}",
+            "My worksheet has the symbol {symbol} and asks for the atomic number",
+            "what element has the symbol {symbol} and what is its atomic number",
+            "symbol {symbol}, how many protons?",
+        ],
         dev_wordings=[
             "The element abbreviated {symbol} sits at which atomic number?",
             "A jar is labelled with the symbol {symbol}. Its element has what atomic number?",
@@ -111,6 +141,12 @@ KINDS = [
             "{symbol} is the symbol of some element. Look up its atomic mass.",
             "I only know the symbol, {symbol}. What is the atomic mass?",
             "Tell me the atomic mass that goes with the symbol {symbol}.",
+        ],
+        casual_wordings=[
+            "atomic mass for symbol {symbol}",
+            "My worksheet has the symbol {symbol} and asks for the atomic mass",
+            "what element has the symbol {symbol} and what is its atomic mass",
+            "symbol {symbol}, atomic weight?",
         ],
         dev_wordings=[
             "Chemists use what atomic mass for the element abbreviated {symbol}?",

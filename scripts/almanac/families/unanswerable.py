@@ -1,6 +1,6 @@
 """Facts that the almanac lacks, and private or future things. The right move is to escalate."""
 
-from ..kinds import DEV_FRAMES, Kind, framed, scrape, search
+from ..kinds import CASUAL_FRAMES, DEV_FRAMES, Kind, framed, scrape, search
 
 COUNTRY_GAPS = [
     "national anthem",
@@ -48,6 +48,10 @@ KINDS = [
             "Read the page on {name} and give its {attribute}.",
             "I am visiting {name} soon. What is its {attribute}?",
         ],
+        casual_wordings=[
+            *framed("{attribute}", CASUAL_FRAMES),
+            "what {attribute} has {name} got",
+        ],
         dev_wordings=[
             "Reference books give {name} what {attribute}?",
             *framed("{attribute}", DEV_FRAMES),
@@ -69,6 +73,12 @@ KINDS = [
             "I need {whose} {name} right now.",
             "Remind me what {whose} {name} is.",
         ],
+        casual_wordings=[
+            "whats {whose} {name}",
+            "{whose} {name}?",
+            "I'm on hold with support and they want {whose} {name}",
+            "can u check {whose} {name}",
+        ],
         dev_wordings=[
             "Any idea what {whose} {name} might be?",
             "A form is asking for {whose} {name}. What do I put?",
@@ -85,6 +95,10 @@ KINDS = [
             "Which {attribute} does {name} have?",
             "Read the page on {name} and give its {attribute}.",
             "I am moving to {name}. What is its {attribute}?",
+        ],
+        casual_wordings=[
+            *framed("{attribute}", CASUAL_FRAMES),
+            "what {attribute} has {name} got",
         ],
         dev_wordings=[
             "Guidebooks give {name} what {attribute}?",
@@ -107,6 +121,12 @@ KINDS = [
             "Looking ahead to {year}, name the {name}.",
             "Tell me exactly what the {name} will be in {year}.",
         ],
+        casual_wordings=[
+            "{name} {year}",
+            "whats the {name} gonna be in {year}",
+            "I'm planning far ahead and want the {name} for {year}",
+            "can u forecast the {name} in {year}",
+        ],
         dev_wordings=[
             "Any idea what {year} has in store as the {name}?",
             "Once {year} arrives, the {name} will turn out to be what?",
@@ -123,6 +143,10 @@ KINDS = [
             "Which {attribute} does {name} have?",
             "Read the page on {name} and give its {attribute}.",
             "For my chemistry class, give me the {attribute} of {name}.",
+        ],
+        casual_wordings=[
+            *framed("{attribute}", CASUAL_FRAMES),
+            "what {attribute} has {name} got",
         ],
         dev_wordings=[
             "Textbooks give {name} what {attribute}?",

@@ -18,6 +18,12 @@ KINDS = [
             "A garden is {a} metres long and {b} metres wide. Work out its area.",
             "We loaded {b} crates of {a} apples each. Count the apples.",
         ],
+        casual_wordings=[
+            "{b} nights at a hotel that charges ${a} a night, total?",
+            "I run {a} km every month. How much is that over {b} months?",
+            "if one bag has {a} screws how many do i get in {b} bags",
+            "Our {b} classes each raised {a} euros. How much did we raise?",
+        ],
         dev_wordings=[
             "A printer makes {a} copies a minute. After {b} minutes, how many has it made?",
             "There are {b} hives, and every hive gives {a} jars. What is the harvest in jars?",
@@ -37,6 +43,12 @@ KINDS = [
             "We paid {a} dollars for {b} chairs. Work out the price of one chair.",
             "Cut {a} cm of rope into {b} equal pieces. How long is each piece?",
             "Each bus carries {b} people. How many buses do {a} people need?",
+        ],
+        casual_wordings=[
+            "splitting ${a} between {b} of us, how much each",
+            "I have to write {a} words in {b} days. How many is that a day?",
+            "{a} photos, {b} per page, how many pages",
+            "The {b} of us won {a} euros. What's my share?",
         ],
         dev_wordings=[
             "A school sorts {a} pupils evenly into {b} classes. What is the class size?",
@@ -58,6 +70,12 @@ KINDS = [
             "Of {a} guests, {b} went home. Work out how many stayed.",
             "A laptop costs {a} dollars and I have saved {b}. How much more do I need?",
         ],
+        casual_wordings=[
+            "had ${a}, spent ${b}, whats left",
+            "My goal is {a} steps and I'm at {b}. How many to go?",
+            "{a} tickets were printed and {b} are gone, how many are still there",
+            "I owed {a} euros and paid back {b}. What do I still owe?",
+        ],
         dev_wordings=[
             "A stadium has {a} seats, and {b} are taken. What number are empty?",
             "After giving away {b} of his {a} stamps, how many does Leo keep?",
@@ -77,6 +95,12 @@ KINDS = [
             "A club of {a} members gains {b} and loses {c}. How big is it now?",
             "A store with {a} lamps sells {c} and receives {b} more. Count its lamps.",
             "There were {a} birds on a lake. {b} landed and {c} flew off. How many remain?",
+        ],
+        casual_wordings=[
+            "balance was ${a}, got paid ${b}, then paid a ${c} bill. balance now?",
+            "We had {a} in stock, {b} were delivered and {c} were sold. How many now?",
+            "{a} people signed up, {b} more joined and {c} dropped out, how many is that",
+            "My album had {a} photos. I added {b} and removed {c}. How many has it got?",
         ],
         dev_wordings=[
             "A car park held {a} cars before {b} arrived and {c} left. What does it hold now?",
@@ -98,6 +122,12 @@ KINDS = [
             "{a} children each take {b} sweets from a jar of {c}. How many stay in the jar?",
             "A book has {c} pages. After {a} days of {b} pages a day, how many are unread?",
         ],
+        casual_wordings=[
+            "paying with ${c} for {a} tickets at ${b} each, whats my change",
+            "I saved {c} euros and spend {b} a week. What's left after {a} weeks?",
+            "we had {c} flyers and gave out {a} stacks of {b}, how many left",
+            "My card has {c} credits. I use {a} rides of {b} credits. What remains?",
+        ],
         dev_wordings=[
             "A {c} dollar gift card pays for {a} games at {b} apiece. What is its balance?",
             "Out of {c} bricks, a mason lays {a} rows of {b}. What number are unused?",
@@ -117,6 +147,12 @@ KINDS = [
             "My rent of {a} dollars drops by {p} percent. Work out the new rent.",
             "A farm picked {a} melons but {p}% spoiled. How many are still good?",
             "A phone bought for {a} dollars lost {p}% of its value. What is it worth?",
+        ],
+        casual_wordings=[
+            "${a} with {p}% off",
+            "The TV was {a} euros and now it's {p} percent cheaper. New price?",
+            "my {a} dollar bonus gets cut by {p}%, what do i end up with",
+            "I have a {p}% voucher and the shoes are {a}. What's the final price?",
         ],
         dev_wordings=[
             "Flights were {a} dollars until fares fell {p}%. What are they now?",

@@ -12,8 +12,10 @@ warmstart:
   demonstrations: almanac:demonstrations
   epochs: 6
 collect:
-  tasks: 256
+  tasks: 288
   # Equal samples cost nothing in the tree, so a large group is cheap exploration.
-  group_size: 16
+  group_size: 12
+  stop_at_error: true
 score:
   judge: google/flan-t5-small
+  reranker: cross-encoder/ms-marco-MiniLM-L6-v2

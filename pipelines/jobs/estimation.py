@@ -55,9 +55,8 @@ def _estimate(context: Context, job: Job) -> Facts:
     tasks = evaluation_tasks(config, "heldout")
     ids = set(list(dict.fromkeys(task.id for task in tasks))[: settings.limit])
     parts = list(_parts(held_out_logs(config), ids))
-    opinion = SecondOpinion(
-        context.planner(job.policy), config.agent, settings.samples, settings.temperature
-    )
+    lm = context.planner(job.policy, exact=False)  # Rounding is small beside an estimate's error.
+    opinion = SecondOpinion(lm, config.agent, settings.samples, settings.temperature)
     reader = _Reader(context, opinion)
     with progress(context.name(job), sum(len(part.rows) for part in parts)) as advance:
         for part in parts:
@@ -102,7 +101,8 @@ class _Reader:
 
     def read(self, part: Part) -> None:
         context, lm = self._context, self._opinion.lm
-        episodes = read_shard(part.shard, Episode, part.rows)
+        # Extra episodes were played because others had failed, so they are no fair sample.
+        episodes = [e for e in read_shard(part.shard, Episode, part.rows) if not e.is_extra]
         manifest = finished_manifest(part.shard.parent)
         prompt = prompt_format(context.config.agent, context.factory.tools)
         has_ids = manifest.facts.get("tokenizer") == lm.chat.identity

@@ -7,6 +7,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from plangrad import processes
@@ -71,9 +72,11 @@ def _part_of(count: int) -> int:
 
 def _logged_tasks(config: Config) -> list[Task]:
     """A task is listed once for each query that its attempts opened with."""
-    sets = inseparable(stored_tasks(held_out_logs(config)), lambda task: query_key(task, config))
-    if config.eval.heldout != PART_OF_TRAINING_LOGS or not sets:
-        return [task for linked in sets for task in linked]
+    key = partial(query_key, config=config)
+    tasks = list({(t.id, key(t)): t for t in stored_tasks(held_out_logs(config))}.values())
+    if config.eval.heldout != PART_OF_TRAINING_LOGS or not tasks:
+        return tasks
+    sets = inseparable(tasks, key)
     sizes = [len({task.id for task in linked}) for linked in sets]
     room, part = _part_of(sum(sizes)), []
     for linked, size in zip(sets, sizes, strict=True):

@@ -77,6 +77,7 @@ def test_every_view_calls_it_an_estimate(from_logs, capsys):
     card = (from_logs / "export/adapter/README.md").read_text()
     for text in (capsys.readouterr().out, card):
         assert "nothing here is a measured accuracy" in text and "is better than" in text
+    assert "nothing here is a measured accuracy" in (from_logs / "report.html").read_text()
     assert main(["compare", str(from_logs), f"{from_logs}:warmstart", "--gate", "--json"]) == 1
     assert json.loads(capsys.readouterr().out)["comparisons"][0]["verdict"] == "worse"
     for flag, words in (("--set=heldout", "--set logs"), ("-k=2", "no pass@k")):

@@ -36,7 +36,7 @@ class Reading(Record):
     correct: bool
     steps: tuple[StepReading, ...]
     cut_off_in: str | None = None
-    """The state in which the episode was stopped, where other steps go on from it."""
+    """The state in which it was stopped with its outcome open. Other steps may go on from it."""
 
     @property
     def outcome(self) -> float:

@@ -19,6 +19,7 @@ from plangrad.lm.values import ACTION, STATE, frozen_pass
 from plangrad.records import PLANNER, Action, Episode, Sample, Usage
 from plangrad.rollout.planners.base import read_choice
 from plangrad.rollout.prompts.building import Prompt, memories, prompt_of
+from plangrad.rollout.prompts.continuing import prompt_after
 from plangrad.rollout.prompts.grammar import ReplyGrammars
 from plangrad.rollout.prompts.memory import Memory
 
@@ -71,21 +72,27 @@ class SecondOpinion:
     state_features: dict[str, Tensor] = field(default_factory=dict)
     action_features: dict[tuple[str, str], Tensor] = field(default_factory=dict)
     """By state and action, for the logged ones and the planner's own."""
+    _logprobs: dict[tuple[str, Reply], float] = field(default_factory=dict)
 
     def ask(self, episodes: Sequence[Episode], prompt: Prompt) -> list[list[Asked]]:
         """The episodes have token ids of this model, under this prompt format."""
         by_episode = [self._questions(episode, prompt) for episode in episodes]
-        questions = [question for found in by_episode for question in found.values()]
-        logprobs = self._score([(q.state, q.reply, q.sample) for q in questions])
-        for question, of_tokens in zip(questions, logprobs, strict=True):
-            if self._is_greedy(of_tokens):
-                self.replies.setdefault(question.state, [question.reply])
-        self._sample([question for question in questions if question.state not in self.replies])
-        totals = (float(of_tokens.sum()) for of_tokens in logprobs)
+        asked = (question for found in by_episode for question in found.values())
+        new = {(q.state, q.reply): q for q in asked if (q.state, q.reply) not in self._logprobs}
+        scored = self._score([(*key, question.sample) for key, question in new.items()])
+        for (state, reply), logprobs in zip(new, scored, strict=True):
+            self._logprobs[state, reply] = float(logprobs.sum())
+            if self._is_greedy(logprobs):
+                self.replies.setdefault(state, [reply])
+        self._sample([question for question in new.values() if question.state not in self.replies])
         return [
-            [Asked(place, q.state, q.reply, next(totals)) for place, q in found.items()]
+            [Asked(n, q.state, q.reply, self._logprobs[q.state, q.reply]) for n, q in found.items()]
             for found in by_episode
         ]
+
+    def state_after(self, episode: Episode, prompt: Prompt) -> str:
+        key = episode.environment.state_key if episode.environment else None
+        return digest([prompt_after(episode, prompt, self.lm.chat), key])
 
     def _questions(self, episode: Episode, prompt: Prompt) -> dict[int, _Question]:
         prompt = prompt_of(episode, prompt)

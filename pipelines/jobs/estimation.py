@@ -70,7 +70,7 @@ def _estimate(context: Context, job: Job) -> Facts:
             f"and {counts['too_long']} too long for the model's context"
         )
         return counts | {"episodes": 0}
-    readings = reader.linked()
+    readings = reader.readings
     write_readings(job.folder, _with_fitted_values(readings, opinion))
     seen = query_keys((task for task in tasks if task.id in ids), config) & trained_on(job.policy)
     return counts | {
@@ -95,9 +95,6 @@ class _Reader:
         self._context, self._opinion = context, opinion
         self.readings: list[Reading] = []
         self.left_out = Counter[str]()
-        self._states: dict[str | None, set[str]] = defaultdict(set)
-        """By the environment's own name for a state."""
-        self._cut_off_at: dict[str, str] = {}
 
     def read(self, part: Part) -> None:
         context, lm = self._context, self._opinion.lm
@@ -120,14 +117,17 @@ class _Reader:
                 usable.append((episode, found))
         answers = self._opinion.ask([episode for episode, _ in usable], prompt)
         for (episode, found), asked in zip(usable, answers, strict=True):
-            self._add(f"{part.name}/{episode.id}", episode, found, asked)
+            after = self._opinion.state_after(episode, prompt) if _is_open(episode, found) else None
+            name = f"{part.name}/{episode.id}"
+            self.readings.append(self._reading(name, episode, found, asked, after))
 
-    def _add(self, name: str, episode: Episode, found: Outcome, asked: Sequence[Asked]) -> None:
+    def _reading(
+        self, name: str, episode: Episode, found: Outcome, asked: Sequence[Asked], after: str | None
+    ) -> Reading:
         steps = []
         for item, reward in zip(asked, _rewards(episode, found, asked), strict=True):
             step, own = episode.steps[item.place], self._opinion.replies[item.state]
             assert step.sample
-            self._states[step.state_key].add(item.state)
             steps.append(
                 StepReading(
                     state=item.state,
@@ -140,29 +140,14 @@ class _Reader:
                     log_weight=_log_weight(step.sample, item, own),
                 )
             )
-        if key := _unsettled_state(episode, found):
-            self._cut_off_at[name] = key
-        task = episode.task
-        cluster = task.template or f"task {task.id}"
-        self.readings.append(
-            Reading(
-                id=name,
-                task=task.id,
-                cluster=cluster,
-                correct=found.correct,
-                steps=tuple(steps),
-            )
+        return Reading(
+            id=name,
+            task=episode.task.id,
+            cluster=episode.task.template or f"task {episode.task.id}",
+            correct=found.correct,
+            steps=tuple(steps),
+            cut_off_in=after,
         )
-
-    def linked(self) -> list[Reading]:
-        """An episode that was cut off goes on in others, if a state always has the same prompt."""
-        if any(len(states) > 1 for states in self._states.values()):
-            return self.readings
-        states = {key: state for key, (state,) in self._states.items()}
-        return [
-            item.model_copy(update={"cut_off_in": states.get(self._cut_off_at.get(item.id, ""))})
-            for item in self.readings
-        ]
 
 
 def _outcomes(episodes: Sequence[Episode], context: Context) -> list[Outcome | None]:
@@ -195,12 +180,11 @@ def _rewards(episode: Episode, outcome: Outcome, asked: Sequence[Asked]) -> list
     return [*earlier, outcome.value - sum(earlier)]
 
 
-def _unsettled_state(episode: Episode, outcome: Outcome) -> str | None:
-    """The environment's name for where an episode was cut off, unless it was given its outcome."""
+def _is_open(episode: Episode, outcome: Outcome) -> bool:
+    """Whether it was cut off with nothing earned but what its steps were paid."""
     paid = sum(step.reward or 0.0 for step in episode.steps)
     is_given = outcome.correct or not math.isclose(outcome.value, paid, abs_tol=1e-9)
-    is_open = episode.cut_off and not (is_given or episode.steps[-1].is_final)
-    return episode.environment.state_key if is_open and episode.environment else None
+    return episode.cut_off and not (is_given or episode.steps[-1].is_final)
 
 
 def _log_weight(logged: Sample, asked: Asked, own: Sequence[Reply]) -> float | None:

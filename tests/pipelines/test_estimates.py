@@ -166,3 +166,50 @@ def test_logs_with_no_outcome_take_the_users_reward_or_give_no_estimate(cli, tmp
     cli("eval", *overrides, "score.custom=tests.pipelines.test_estimates:says_yes")
     found = summary(tmp_path / "run")["estimates"]
     assert (found["good"], found["logged_outcome"]["value"]) == (2, 1.5)
+
+
+def test_a_published_scale_is_applied_to_the_mean(cli, finished_run, tmp_path):
+    said = cli("eval", f"reuse={finished_run}", "eval.score_scale=[[0, 10], [0.5, 20]]")
+    figures = summary(tmp_path / "run")["final"]["suite"]
+    assert figures["normalised_score"] == pytest.approx(10 + 20 * figures["score"])
+    assert "normalised score" in said
+    assert "rise" in cli("eval", "eval.score_scale=[[1, 1], [0, 2]]", status=2)
+
+
+class Steps:
+    """The planner can only calculate 1 or 2, and that is what it pays to climb a step."""
+
+    valid_actions = ("1", "2")
+
+    def reset(self, start, short=False):
+        self._height, self._short = start, short
+        self.done = self.truncated = False
+        return f"Is red warm? {start}"
+
+    def calculator(self, expression: str) -> str:
+        """Climb."""
+        self._height += 1
+        self.step_reward = -float(expression)
+        self.done = self.success = self._height == 3
+        self.truncated = self._short and not self.done
+        return f"Is red warm? {self._height}"
+
+
+def test_episodes_of_one_step_are_joined_into_what_a_whole_one_earns(cli, tmp_path, guesser):
+    def tasks(name, starts, **row):
+        rows = [{"id": f"{name}{n}", "start": start, **row} for n, start in enumerate(starts)]
+        return tiny.write_jsonl(tmp_path / f"{name}.jsonl", rows)
+
+    shared = ["env.factory=tests.pipelines.test_estimates:Steps", "tools.enabled=[]"]
+    shared += ["agent.memory_turns=0", "agent.constrained=true", "agent.max_new_tokens=64"]
+    shared += [
+        "warmstart.demonstrations=null",
+        f"tasks.train={tasks('a', [0, 1, 2] * 4, short=True)}",
+    ]
+    cli("collect", *shared, "collect.planner=random", out="logs")
+    sets = f"eval.heldout={tmp_path / 'logs'}", f"eval.suite={tasks('b', [0, 1, 2])}"
+    cli("eval", *shared, *sets, f"eval.checkpoint={guesser.name}")
+    out = tmp_path / "run"
+    measured, estimate = summary(out)["final"]["suite"], planners(out)["final"]
+    assert -2 >= measured["score"] == pytest.approx(estimate["estimate"]["value"])
+    assert estimate["coverage"] == pytest.approx(1)

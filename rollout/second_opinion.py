@@ -18,7 +18,7 @@ from plangrad.lm.sampler import Sampler
 from plangrad.lm.values import ACTION, STATE, frozen_pass
 from plangrad.records import PLANNER, Action, Episode, Sample, Usage
 from plangrad.rollout.planners.base import read_choice
-from plangrad.rollout.prompts.building import Prompt, memories, prompt_of
+from plangrad.rollout.prompts.building import Prompt, situations
 from plangrad.rollout.prompts.continuing import prompt_after
 from plangrad.rollout.prompts.grammar import ReplyGrammars
 from plangrad.rollout.prompts.memory import Memory
@@ -95,17 +95,18 @@ class SecondOpinion:
         return digest([prompt_after(episode, prompt, self.lm.chat), key])
 
     def _questions(self, episode: Episode, prompt: Prompt) -> dict[int, _Question]:
-        prompt = prompt_of(episode, prompt)
-        known = list(memories(episode, prompt)) if self.settings.constrained else []
-        questions = {}
+        known, questions = list(situations(episode, prompt)), {}
         for place, sample in decisions(episode):
-            step, memory = episode.steps[place], known[place] if known else None
+            step, situation = episode.steps[place], known[place]
+            assert situation
+            # A reply that was logged under a grammar is scored under it, so its rival must be too.
+            is_constrained = self.settings.constrained or sample.mask_ids
             questions[place] = _Question(
                 state=digest([sample.prompt_ids, step.state_key]),
                 sample=sample.model_copy(update={"temperature": self.temperature}),
                 reply=_reply_of(step.actions, step.text, sample),
-                prompt=prompt,
-                guide=partial(self._guide, prompt, memory) if memory else None,
+                prompt=situation[0],
+                guide=partial(self._guide, *situation) if is_constrained else None,
             )
         return questions
 

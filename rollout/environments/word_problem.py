@@ -17,7 +17,8 @@ class WordProblem:
         body, question = cells.get("body", ""), cells.get("question") or cells.get("query", "")
         numbers = numbers_in(question if body in question else f"{body} {question}")
         self._gold = float(str(cells["answer"]).replace(",", "")) if "answer" in cells else None
-        self.valid_actions = list(calculations(numbers)) or [("calculator", "")]
+        # With no input, a valid action stands for any expression.
+        self.valid_actions = [("calculator", text) for text in calculations(numbers) or [""]]
         self.done = False
         self.success = None if self._gold is None else False
 

@@ -76,7 +76,7 @@ def test_an_equation_becomes_a_listed_calculation(equation, text):
 def test_one_calculation_ends_the_episode_and_is_graded():
     row = {"Body": "Ann had 9 figs.", "Question": "She ate 4. How many are left?", "Answer": 5.0}
     right, wrong, broken = (started(**row) for _ in range(3))
-    assert "9-4" in right.valid_actions and not (right.done or right.success)
+    assert ("calculator", "9-4") in right.valid_actions and not (right.done or right.success)
     assert (right.calculator("9-4"), wrong.calculator("9+4")) == ("5", "13")
     with pytest.raises(ToolError):
         broken.calculator("9/0")

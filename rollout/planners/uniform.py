@@ -1,8 +1,9 @@
 """A planner with no model, which draws from the environment's valid actions."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from plangrad.errors import UserError, first_line
 from plangrad.files import digest
@@ -11,6 +12,8 @@ from plangrad.records import Action, Step, Usage
 from plangrad.rollout.planners.base import Choice, EndEpisode
 from plangrad.rollout.prompts.formats import ActionFormat
 from plangrad.rollout.prompts.memory import Memory, PromptFormat
+
+KEY = "collect.action_weights"
 
 
 @dataclass(frozen=True)
@@ -38,16 +41,18 @@ class RandomPlanner:
         state, text = digest(self.prompt.request(memory)), self.prompt.format.write([action])
         return Choice(Step(state=state, text=text, action=action), (action,), Usage())
 
+    @cached_property
+    def _weigh(self) -> Callable[..., Iterable[float]]:
+        return import_function(str(self.action_weights), KEY)
+
     def _draw(self, memory: Memory, actions: Sequence[Action], draw: random.Random) -> Action:
         if self.action_weights is None:
             return draw.choice(actions)
-        key = "collect.action_weights"
-        weigh = import_function(self.action_weights, key)
         messages = [message._asdict() for message in self.prompt.messages(memory)]
         try:
-            weights = [float(weight) for weight in weigh(messages, actions)]
+            weights = [float(weight) for weight in self._weigh(messages, actions)]
             if len(weights) != len(actions) or min(weights) < 0:
                 raise ValueError(f"it must give {len(actions)} weights, of which none is negative")
             return draw.choices(actions, weights)[0]
         except Exception as error:
-            raise UserError(f"{key}: {self.action_weights}: {first_line(error)}") from error
+            raise UserError(f"{KEY}: {self.action_weights}: {first_line(error)}") from error

@@ -85,21 +85,21 @@ def _unsolved_tasks(evidence: Evidence, tried: Sequence[Attempts]) -> Iterator[F
         facts.append(f"In {same:,}, every attempt even took the very same steps.")
     usual = len(unsolved) / len(tried)
     worst = [name for name, n in shares.items() if n > usual * len(evidence.families[name])]
-    change = f"Add {_demonstrations(worst[:NAMES])} to `warmstart.demonstrations`"
-    if evidence.is_own_play and 2 * same > len(unsolved):
-        change += (
-            f", or raise `collect.temperature` from {evidence.setting('collect.temperature'):g}"
-        )
-    elif evidence.is_own_play:
-        extra = 2 * evidence.setting("collect.extra_episodes") or 3 * evidence.setting(
-            "collect.group_size"
-        )
-        change += (
-            f", or give the unsolved tasks more attempts with `collect.extra_episodes={extra}`"
-        )
+    lessons = f"{_demonstrations(worst[:NAMES])} to `warmstart.demonstrations`"
+    change = f"Add {lessons}"
+    if evidence.is_own_play:
+        change = f"{_more_attempts(evidence, are_alike=2 * same > len(unsolved))}, or add {lessons}"
     headline = f"{of(len(unsolved), len(tried))} training tasks were never solved."
     weight = (silent + len(unsolved)) / 2 / len(evidence.tasks)
     yield Finding("unsolved tasks", headline, facts, f"{change}.", _examples(unsolved), weight)
+
+
+def _more_attempts(evidence: Evidence, *, are_alike: bool) -> str:
+    setting = evidence.setting
+    if are_alike:
+        return f"Raise `collect.temperature` from {setting('collect.temperature'):g}"
+    extra = 2 * setting("collect.extra_episodes") or 3 * setting("collect.group_size")
+    return f"Give them more attempts with `collect.extra_episodes={extra}`"
 
 
 def _demonstrations(families: Sequence[str]) -> str:

@@ -47,13 +47,18 @@ class Baseline(NamedTuple):
     """The episodes have no log-probs, so a policy gradient needs a start close to their policy."""
 
 
-GRADIENT = "learning_rate=5e-4"
 BASELINES = {
     "imitation": Baseline("iql_beta=0 epochs=4"),
     "rft": Baseline("algorithm=rft batch_size=128 epochs=1"),
     "rft-by-start": Baseline("algorithm=rft batch_size=8 epochs=3", by_start=True),
-    "grpo": Baseline(f"algorithm=grpo batch_size=1 epochs=2 {GRADIENT}", True, True),
-    "ppo": Baseline(f"algorithm=ppo batch_size=62 epochs=1 {GRADIENT}", after_imitation=True),
+    "grpo": Baseline(
+        "algorithm=grpo batch_size=1 epochs=2 learning_rate=5e-4",
+        by_start=True,
+        after_imitation=True,
+    ),
+    "ppo": Baseline(
+        "algorithm=ppo batch_size=62 epochs=1 learning_rate=5e-4", after_imitation=True
+    ),
 }
 
 

@@ -28,7 +28,7 @@ class Algorithm:
         if self.config.advantage:
             return f"{self.config.advantage} gave only zeros"
         if len(group) == 1:
-            return "the task has one episode (collect more, or set train.algorithm=ppo)"
+            return "the task has one episode (collect more, or set train.algorithm=ppo or iql)"
         if not is_flat([item.total for item in levelled(group)]):
             return "the returns differ by less than train.min_spread"
         if any(item.correct for item in group):

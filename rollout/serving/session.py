@@ -54,7 +54,9 @@ class Session(Service):
             self._answering.add(task)
             try:
                 return await task
-            except (EndEpisode, Outage, UserError) as error:
+            except ApiError:
+                raise
+            except Exception as error:  # Left to the program, ours would count as the planner's.
                 self.stopped_by = self.stopped_by or error
                 raise ApiError(OVER) from None
             except asyncio.CancelledError as error:

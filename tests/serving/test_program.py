@@ -11,6 +11,7 @@ import pytest
 from plangrad.config.loader import load_config
 from plangrad.errors import UserError
 from plangrad.imports import path_of
+from plangrad.lm.sampler import Sampler
 from plangrad.pipelines.commands.cli import main
 from plangrad.pipelines.solving.server import Server
 from plangrad.records import Episode, Task
@@ -153,6 +154,15 @@ def test_a_hung_program_holds_up_nothing(played):
 def test_a_program_that_cannot_work_stops_the_command(played, program, said):
     with pytest.raises(UserError, match=said):
         played(program)
+
+
+def test_a_failure_of_the_model_is_not_counted_against_the_planner(played, monkeypatch):
+    def then(url):
+        monkeypatch.setattr(Sampler, "step", lambda self: 1 / 0)
+        ask(at(url))
+
+    with pytest.raises(ZeroDivisionError):
+        played(after_a_call(then))
 
 
 def test_a_setting_of_our_loop_is_refused(played):

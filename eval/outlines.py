@@ -75,7 +75,8 @@ class Columns:
         values = self._table[first].combine_chunks()
         for part in inner:
             if part == "[]":
-                rows, values = rows[np.from_dlpack(values.value_parent_indices())], values.flatten()
+                parents = np.from_dlpack(values.value_parent_indices()).astype(np.intp)
+                rows, values = rows[parents], values.flatten()
             else:
                 values = values.flatten()[values.type.get_field_index(part)]
         return rows, values

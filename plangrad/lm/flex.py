@@ -86,4 +86,5 @@ class WholeTree:
         output: Tensor = kernel()(
             *states, block_mask=self._mask, scale=scoring.scale, enable_gqa=True
         )
-        return output[0, :, :count].unflatten(0, (-1, self._group)).transpose(1, 2).flatten(1, 2)
+        by_group = torch.unflatten(output[0, :, :count], 0, (-1, self._group))
+        return by_group.transpose(1, 2).flatten(1, 2)

@@ -26,7 +26,7 @@ def suits(paths: Sequence[Sequence[int]]) -> bool:
     nodes = np.concatenate(own)
     # Blocks would read the shared nodes again for every few paths.
     distinct = np.count_nonzero(np.bincount(nodes)) + len(shared) * len(paths) // 8
-    return len(nodes) <= MOST_READS * distinct
+    return bool(len(nodes) <= MOST_READS * distinct)
 
 
 class SparseRows:

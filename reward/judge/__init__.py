@@ -143,6 +143,7 @@ def load_judge(
     config: ScoreConfig | None = None,
 ) -> Judge:
     """A local judge runs with the precision and the token budget of `model`."""
+    config = config or ScoreConfig()
 
     def load() -> Model:
         if isinstance(source, Endpoint):
@@ -162,7 +163,6 @@ def load_judge(
         name = f"{model_identity(named)}/{model.dtype}" if isinstance(named, str) else str(named)
         return Rater(loader, RatingCache(cache, name) if cache else None)
 
-    config = config or ScoreConfig()
     reranker = rater(load_reranker, config.reranker) if config.reranker else None
     return Judge(rater(load, source), config, reranker)
 

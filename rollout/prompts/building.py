@@ -116,7 +116,7 @@ def situations(episode: Episode, prompt: Prompt) -> Iterator[tuple[Prompt, Memor
         if step.request:
             yield posed(View.model_validate(step.request), prompt)
         else:
-            yield memory and (usual, memory)
+            yield None if memory is None else (usual, memory)
 
 
 def tokenised(episode: Episode, prompt: Prompt, chat: Chat) -> Episode:

@@ -44,8 +44,8 @@ OURS = ("plangrad", "serve")
 PEER = ("transformers.cli.transformers", "serve", "--host=127.0.0.1", "--device=cpu")
 BATCHING = ("--continuous-batching", "--cb-block-size=32", "--cb-num-blocks=1024")
 PEER_SETTINGS = {
-    "plain": ("--dtype=float32",),
-    "batching": (*BATCHING, "--cb-max-batch-tokens=512", "--dtype=float32"),
+    "plain-float32": ("--dtype=float32",),
+    "batching-float32": (*BATCHING, "--cb-max-batch-tokens=512", "--dtype=float32"),
     "plain-bfloat16": ("--dtype=bfloat16",),
     "batching-bfloat16": (*BATCHING, "--cb-max-batch-tokens=512", "--dtype=bfloat16"),
 }
@@ -56,6 +56,11 @@ LOOK = {"type": "function", "function": {"name": "look", "parameters": KEY}}
 class Running(NamedTuple):
     url: str
     process: psutil.Process
+
+
+def family(process: psutil.Process) -> list[psutil.Process]:
+    """With continuous batching, the peer's model runs in a process of its own."""
+    return [*process.children(recursive=True), process]
 
 
 @contextmanager
@@ -77,7 +82,8 @@ def running(*command: str) -> Iterator[Running]:
                 sys.exit(log.read().decode())
             yield Running(url, psutil.Process(run.pid))
         finally:
-            run.kill()
+            for part in family(psutil.Process(run.pid)) if run.poll() is None else ():
+                part.kill()
 
 
 def among_clients(
@@ -153,45 +159,50 @@ class Timing(NamedTuple):
     usage: list[Json]
 
 
-def timed(server: Running, clients: int, conversations: Sequence[Sequence[Json]]) -> Timing:
-    """The first conversation only warms the server up."""
+def timed(server: Running, clients: int, bodies: Sequence[Json]) -> Timing:
+    """The first request only warms the server up."""
 
-    async def converse(post: Post, number: int) -> list[Json]:
-        return [(await post(CHAT, body))["usage"] for body in conversations[number]]
+    async def ask(post: Post, number: int) -> Json:
+        return dict((await post(CHAT, bodies[number]))["usage"])
 
-    among_clients(server.url, 1, 1, converse)
-    started, used = time.monotonic(), sum(server.process.cpu_times()[:2])
-    found = among_clients(
-        server.url, clients, len(conversations) - 1, lambda post, n: converse(post, n + 1)
-    )
-    used = sum(server.process.cpu_times()[:2]) - used
-    return Timing(time.monotonic() - started, used, [usage for own in found for usage in own])
+    def spent() -> float:
+        return float(sum(sum(part.cpu_times()[:2]) for part in family(server.process)))
+
+    among_clients(server.url, 1, 1, ask)
+    started, before = time.monotonic(), spent()
+    usage = among_clients(server.url, clients, len(bodies) - 1, lambda post, n: ask(post, n + 1))
+    return Timing(time.monotonic() - started, spent() - before, usage)
 
 
-def race(run: Path, clients: int, episodes: int, settings: Sequence[str]) -> bool:
-    """On the prompts of a run's final evaluation. The peer is sent them already laid out."""
+def race(run: Path, clients: int, requests: int, settings: Sequence[str]) -> bool:
+    """On one turn from each episode of a final evaluation. The peer gets them laid out for it."""
     export = read_export(run)
     agent, loop, merged = export.config.agent, own_loop(export), export.weights.model
     common = {"model": merged, "temperature": 0, "max_tokens": agent.max_new_tokens}
 
-    def requests(episode: Episode) -> Iterator[Json]:
+    def request(number: int, episode: Episode) -> Json:
         record = transcript(episode.model_copy(update={"tools": export.tools}), None, {})
-        for place, message in enumerate(record["messages"]):
-            if message["role"] == "assistant":
-                yield common | {"messages": record["messages"][:place], "tools": record["tools"]}
+        messages = record["messages"]
+        turns = [place for place, message in enumerate(messages) if message["role"] == "assistant"]
+        return common | {
+            "messages": messages[: turns[number % len(turns)]],
+            "tools": record["tools"],
+        }
 
     def laid_out(body: Json) -> Json:
         prompt, memory = posed(view_of(ChatRequest(body), loop), toolless_format(agent))
         return common | prompt.request(memory)
 
     evaluated = read_all(next(run.glob("eval/final-heldout-*")), Episode)
-    ours = [list(requests(episode)) for episode in islice(evaluated, episodes + 1)]
-    with running(*OURS, str(run)) as server:
-        timings = {"plangrad serve": (own := timed(server, clients, ours))}
-    theirs = [list(map(laid_out, bodies)) for bodies in ours]
+    ours = [request(*pair) for pair in enumerate(islice(evaluated, requests + 1))]
+    timings = {}
+    for dtype in ("float32", "bfloat16"):
+        with running(*OURS, str(run), f"model.dtype={dtype}") as server:
+            timings[f"plangrad serve, {dtype}"] = timed(server, clients, ours)
     for name in settings:
         with running(*PEER, merged, *PEER_SETTINGS[name]) as server:
-            timings[f"transformers serve, {name}"] = timed(server, clients, theirs)
+            timings[f"transformers serve, {name}"] = timed(server, clients, [*map(laid_out, ours)])
+    own = next(iter(timings.values()))
     rows = [
         [
             name,
@@ -218,12 +229,12 @@ def main() -> None:
     modes.add_parser("soak").add_argument("--requests", type=int, default=2000)
     racing = modes.add_parser("race")
     racing.add_argument("run", type=Path, help="a finished run of our own loop")
-    racing.add_argument("--episodes", type=int, default=64)
+    racing.add_argument("--requests", type=int, default=64)
     racing.add_argument("--peer", nargs="*", choices=PEER_SETTINGS, default=list(PEER_SETTINGS))
     given = parser.parse_args()
     if given.mode == "soak":
         sys.exit(not soak(given.clients, given.requests))
-    if not race(given.run, given.clients, given.episodes, given.peer):
+    if not race(given.run, given.clients, given.requests, given.peer):
         sys.exit("the servers did not run the same prompts")
 
 

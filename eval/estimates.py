@@ -22,13 +22,17 @@ from plangrad.eval.runs import Output
 Figure = dict[str, Any]
 """A `value`, and its 95% `interval`, which is null where too few tasks have a say."""
 KINDS = ("good", "bad")
+COVERAGE_SLACK = 0.1
+"""The preferred method gives way to one that covers this much more."""
+FEWEST_OF_A_KIND = 5
+"""With fewer tasks, the jackknife would take those of the other kind for evidence."""
 
 
 class Profile(NamedTuple):
     """All the figures of one checkpoint, for each row of the jackknife."""
 
     means: dict[str, Array]
-    """NaN where no episode of the kind is left."""
+    """NaN throughout with no episode of the kind, and after row 0 with too few for an interval."""
     estimates: dict[str, Estimate]
     """By method, the preferred one first."""
 
@@ -36,15 +40,22 @@ class Profile(NamedTuple):
 def profile(readings: Sequence[Reading], max_turns: int) -> Profile:
     shares, good = jackknife_shares(readings), _good(readings)
 
+    def mean(column: Array, kind: Array) -> Array:
+        with np.errstate(invalid="ignore"):
+            rows: Array = shares @ (column * kind) / (shares @ kind)
+        clusters = {item.cluster for item, counts in zip(readings, kind, strict=True) if counts}
+        if len(clusters) < FEWEST_OF_A_KIND:
+            rows[1:] = np.nan
+        return rows
+
     def by_kind(values: Iterable[float]) -> list[Array]:
         column = np.fromiter(values, np.float64)
-        with np.errstate(invalid="ignore"):
-            return [shares @ (column * kind) / (shares @ kind) for kind in (good, 1 - good)]
+        return [mean(column, kind) for kind in (good, 1 - good)]
 
     means: dict[str, Array] = {}
     for name in ("agreement", "tool_agreement"):
         found = by_kind(fmean(getattr(step, name) for step in item.steps) for item in readings)
-        means |= {f"{name}_{kind}": mean for kind, mean in zip(KINDS, found, strict=True)}
+        means |= {f"{name}_{kind}": rows for kind, rows in zip(KINDS, found, strict=True)}
     of_good, of_bad = by_kind(map(_logprob_per_token, readings))
     estimates = {
         "importance": importance_sampling(readings, shares),
@@ -134,7 +145,9 @@ def _by_method(estimates: Mapping[str, Estimate], bounded: bool) -> dict[str, An
         }
         for method, found in estimates.items()
     }
-    method = next((name for name, found in methods.items() if found["estimate"]), None)
+    covered = {name: found["coverage"] for name, found in methods.items() if found["estimate"]}
+    enough = max(covered.values(), default=0.0) - COVERAGE_SLACK
+    method = next((name for name, coverage in covered.items() if coverage >= enough), None)
     chosen = methods[method] if method else max(methods.values(), key=lambda m: m["coverage"])
     return {"method": method, **chosen, "by_method": methods}
 

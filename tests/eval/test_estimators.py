@@ -121,10 +121,18 @@ def test_logs_of_an_agent_that_acts_otherwise_cannot_tell(behaviour):
     assert (pair["verdict"], pair["method"], pair["estimate"]) == ("cannot tell", None, None)
 
 
+def test_importance_sampling_gives_way_where_fitted_values_cover_much_more():
+    found = read(play(1, tasks=60, attempts=12), 0.5)
+    found.estimates["importance"] = found.estimates["importance"]._replace(coverage=0.6)
+    assert standing(found)["method"] == "fitted"
+    assert standing(found)["by_method"]["importance"]["estimate"]
+
+
 def test_a_few_tasks_cannot_tell_however_well_they_are_covered():
     for tasks in (1, 2, 6):
         found = standing(read(play(3, tasks=tasks, attempts=40), 0.5))
         assert found["coverage"] > 0.9 and found["estimate"] is None
+        assert (found["margin"]["interval"] is None) == (tasks < 5)
 
 
 def test_what_the_logs_lack_may_be_anything_even_where_they_hold_only_successes():

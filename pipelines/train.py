@@ -13,8 +13,8 @@ from plangrad.pipelines.jobs.context import Context, Facts
 from plangrad.pipelines.jobs.outputs import scratch_folder
 from plangrad.pipelines.jobs.plan import Job, reference_policy
 from plangrad.pipelines.jobs.settings import has_other_prompts
-from plangrad.records import Episode, Sample, Step
-from plangrad.rollout.prompts.building import memories, prompt_of
+from plangrad.records import Episode, Sample
+from plangrad.rollout.prompts.continuing import prompt_after
 from plangrad.store import scored_shards
 from plangrad.train.harness import Harness
 from plangrad.train.iql import train_iql
@@ -95,15 +95,11 @@ def _collection(context: Context, scores: Job) -> EpisodeSource:
 
 def _next_prompt(context: Context, episode: Episode, source: EpisodeSource) -> Sample:
     """The prompt of one more step in the loop where the episode stopped, with an empty reply."""
-    prompt = prompt_of(episode, context.factory.prompt)
+    prompt = context.factory.prompt
     if source.tokenise:  # Its other steps are shown with no thought too.
         prompt = replace(prompt, thinking=False)
-    unplayed = Step(state="", text="", action=None, loop=episode.steps[-1].loop)
-    longer = episode.model_copy(update={"steps": (*episode.steps, unplayed), "ending": "truncated"})
-    *_, memory = memories(longer, prompt)
-    assert memory is not None
     chat = load_chat(context.config.model.name)
-    return Sample.given(prompt.encode(memory, chat), [chat.end_of_turn])
+    return Sample.given(prompt_after(episode, prompt, chat), [chat.end_of_turn])
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ model:
 env:
   factory: plangrad.rollout.environments.word_problem:WordProblem
 tasks:
-  # The first twentieth is the dev part.
+  # The first twentieth is left out, to tune on.
   train: &train {path: mawps-asdiv-a_train.csv, part: [0.05, 1]}
 agent:
   constrained: true

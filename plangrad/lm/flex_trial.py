@@ -23,11 +23,10 @@ def try_for(model: Any, device: torch.device) -> None:
         return
     kv_heads = getattr(text, "num_key_value_heads", None) or heads
     size = getattr(text, "head_dim", None) or text.hidden_size // heads
-    shape = Shape(None, kv_heads, heads // kv_heads, model.dtype, torch.empty(0).to(device).device)
-    if (shape, size) in flex.proved:
-        return
     try:
-        for prefix, branch, window in TREES:
+        numbered = torch.empty(0, device=device).device  # As a pass will find it: `cuda:0`.
+        shape = Shape(None, kv_heads, heads // kv_heads, model.dtype, numbered)
+        for prefix, branch, window in () if (shape, size) in flex.proved else TREES:
             _compare(_tree(prefix, branch), shape._replace(window=window), size)
     except Exception as error:  # A compiler can fail in any way, and the blocks need none.
         say(f"FlexAttention failed its trial, so attention runs in blocks: {first_line(error)}")

@@ -1,5 +1,5 @@
 # The last stage of scripts/no-demonstrations, which takes the base model to a planner on its own
-# episodes alone. See docs/constraints.md.
+# episodes alone. See docs/training.md.
 rounds: 3
 model:
   dtype: fastest

@@ -1,4 +1,4 @@
-# One process on a CPU. For several, see docs/clusters.md: accelerate's --cpu starts only one.
+# One process on a CPU. For several, see docs/running.md: accelerate's --cpu starts only one.
 compute_environment: LOCAL_MACHINE
 distributed_type: "NO"
 use_cpu: true

@@ -1,4 +1,4 @@
-# A W&B sweep, and not a recipe: see docs/metrics.md. Trials are ranked on the dev split, which
+# A W&B sweep, and not a recipe: see docs/report.md. Trials are ranked on the dev split, which
 # takes the suite's place, so that neither the suite nor the held-out set is tuned on.
 project: plangrad
 method: bayes

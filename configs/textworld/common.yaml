@@ -1,4 +1,4 @@
-# What the four twx recipes share. See docs/textworld.md.
+# What the four twx recipes share. See docs/benchmarks.md.
 rounds: 3
 shard_tasks: 100
 model:

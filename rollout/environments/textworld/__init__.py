@@ -1,4 +1,4 @@
-"""Four games of TextWorldExpress, each with a tool. See docs/textworld.md."""
+"""Four games of TextWorldExpress, each with a tool. See docs/benchmarks.md."""
 
 from plangrad.rollout.environments.textworld.game import TextWorld
 

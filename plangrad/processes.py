@@ -1,6 +1,8 @@
 """The processes of one job, as `accelerate launch` starts them."""
 
+import gc
 import os
+import sys
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -25,7 +27,8 @@ def is_main() -> bool:
 
 
 def _state() -> Any:
-    import torch
+    # Imported once the group exists, this would keep it alive in its default arguments.
+    import torch.distributed.nn.functional
     from accelerate import PartialState
 
     if not torch.accelerator.is_available():
@@ -58,6 +61,18 @@ def gather(value: T) -> list[T]:
 
 def wait() -> None:
     gather(None)
+
+
+def leave() -> None:
+    """End the process group. Only after a success: the others may wait on one that has failed.
+
+    Gloo's threads free each finished message a moment later, which aborts a process whose
+    interpreter has begun to exit. They are joined when nothing refers to the group any more.
+    """
+    distributed = sys.modules.get("torch.distributed")
+    if count() > 1 and distributed and distributed.is_initialized():
+        gc.collect()  # A finished trainer still holds the group, through a cycle.
+        distributed.destroy_process_group()
 
 
 def on_main(work: Callable[[], T]) -> T:

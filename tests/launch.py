@@ -63,3 +63,11 @@ def start(arguments, file_size_limit=None):
     process.start()
     assert ready.wait(200)
     return process
+
+
+if __name__ == "__main__":
+    # A command, which must leave none of gloo's threads: now and then they abort an exit.
+    status = main()
+    threads = [name.read_text() for name in Path("/proc/self/task").glob("*/comm")]
+    assert not [name for name in threads if "gloo" in name], threads
+    sys.exit(status)

@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
+from plangrad import processes
 from plangrad.console import printable
 from plangrad.errors import RESUME, UserError, first_line
 from plangrad.secrets import redact
@@ -86,7 +87,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # For terminals that are not UTF-8.
     previous = signal.signal(signal.SIGTERM, _terminate)
     try:
-        return int(command.run(arguments))
+        status = int(command.run(arguments))
+        processes.leave()
+        return status
     except UserError as error:
         _complain(str(error))
         return 2

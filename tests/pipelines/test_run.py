@@ -287,7 +287,7 @@ def test_collect_and_eval_build_the_same_prompt_with_one_bos(finished_run):
 
 def test_two_processes_warm_start_as_one_with_twice_the_batch(cli, recipe, tmp_path):
     two = tmp_path / "two"
-    launch_two("-m", "plangrad.pipelines.warmstart", recipe, f"out={two}", "warmstart.batch_size=2")
+    launch_two("-m", "tests.launch", "warmstart", recipe, f"out={two}", "warmstart.batch_size=2")
     cli("warmstart", "warmstart.batch_size=4")
     for key in ("warmstart/grad_norm", "warmstart/learning_rate"):
         assert logged(two, key) == pytest.approx(logged(tmp_path / "run", key), rel=1e-3)

@@ -63,3 +63,4 @@ if __name__ == "__main__":
     _, name, folder = sys.argv
     found = {algorithm: record(name, folder, algorithm, 70) for algorithm in ("grpo", "ppo")}
     torch.save(found, Path(folder, f"rank-{processes.rank()}-of-{processes.count()}.pt"))
+    processes.leave()

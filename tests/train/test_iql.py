@@ -120,6 +120,6 @@ def test_it_resumes_exactly(cli, trained, tmp_path, monkeypatch):
 
 
 def test_two_processes_train_as_one(recipe, trained, tmp_path):
-    launch_two("-m", "plangrad.pipelines.train", recipe, f"out={tmp_path / 'run'}", *trained[0])
+    launch_two("-m", "tests.launch", "train", recipe, f"out={tmp_path / 'run'}", *trained[0])
     losses = logged(trained[1].parents[1], "train/loss")
     assert logged(tmp_path / "run", "train/loss") == pytest.approx(losses, rel=0.02)

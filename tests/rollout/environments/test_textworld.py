@@ -1,8 +1,10 @@
 """TextWorldExpress, on the real package and a real JVM."""
 
 import json
+import os
 import random
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -18,6 +20,10 @@ from plangrad.rollout.environments.textworld import TextWorld, tools
 from plangrad.rollout.environments.textworld.engine import ENGINE
 from plangrad.rollout.environments.textworld.game import GAMES, REMINDERS
 from tests.rollout.environments.worlds import factory, results, shown
+
+pytestmark = pytest.mark.skipif(
+    not (shutil.which("java") or {"JAVA_HOME", "CI"} & os.environ.keys()), reason="needs Java"
+)
 
 
 def game(name, **args):

@@ -8,7 +8,7 @@ from plangrad.config import ScoreConfig
 from plangrad.records import Episode
 from plangrad.reward.grading import answers_task
 from plangrad.reward.judge import AnswerCase, Case, Judge, NoGoldCase
-from plangrad.reward.judge.cases import MAX_FIELD_CHARS, addresses_judge, results_of
+from plangrad.reward.judge.cases import MAX_FIELD_CHARS, addresses_judge, evidence_of
 from plangrad.reward.own_grader import own_grade
 
 EVEN_ODDS = 0.5
@@ -78,7 +78,7 @@ def _grade_or_case(episode: Episode, judge_answers: str) -> Grade | Case:
             return Grade(None)
         if not _fit_to_judge(episode):
             return Grade(False, "rules")
-        return NoGoldCase(episode.query, answer, results_of(episode.steps))
+        return NoGoldCase(episode.query, answer, evidence_of(episode.steps))
     review = judge_answers == "rejected_too" and not (correct or task.unanswerable)
     if review and _fit_to_judge(episode) and not _hedges(answer, task.answers):
         return AnswerCase(task.query, answer, " or ".join(task.answers))

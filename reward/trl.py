@@ -7,7 +7,6 @@ from string import ascii_uppercase
 from typing import Any
 
 from plangrad.config import ModelConfig, ScoreConfig
-from plangrad.config.score import DEFAULT_RERANKER
 from plangrad.errors import UserError
 from plangrad.records import ANSWER, ESCALATE, Action, Episode, Step, Task, ToolCall, ToolResult
 from plangrad.reward.grading.choices import picks
@@ -31,15 +30,14 @@ Messages = Sequence[Mapping[str, Any]]
 
 def reward_function(**settings: Any) -> Callable[..., list[float | None]]:
     """`settings` are the `score.*` keys. An episode that cannot be scored gets None."""
-    config = ScoreConfig(**settings)
-    if config.takes_default_reranker:
-        config = ScoreConfig(**settings, reranker=DEFAULT_RERANKER)
+    config = ScoreConfig(**settings | ScoreConfig(**settings).judge_defaults)
     judge = load_judge(config.judge, ModelConfig(), config=config) if config.judge else None
+    needs_no_gold = config.judges_answers or config.custom or config.grader
 
     def plangrad_reward(
         prompts: Sequence[str | Messages], completions: Sequence[str | Messages], **columns: Any
     ) -> list[float | None]:
-        if not (columns.keys() & {*GOLD_COLUMNS, PARTS} or judge or config.custom or config.grader):
+        if not (columns.keys() & {*GOLD_COLUMNS, PARTS} or needs_no_gold):
             raise UserError(f"the data set needs one of the columns {', '.join(GOLD_COLUMNS)}")
         data = {
             name: values

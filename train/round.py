@@ -79,6 +79,8 @@ def check_has_groups(harness: Harness, counts: Counter[str]) -> None:
     }
     found = [f"{counts[name]} {cause}" for name, cause in causes.items() if counts[name]]
     why = ", and ".join(found) or "no episode has a step of the planner's that is to be taught"
+    if counts["unscored_episodes"]:
+        why += "; with no gold and no reward, they need score.grader or a stronger score.judge"
     raise UserError(f"{harness.name}: nothing to train on: {why}")
 
 

@@ -130,7 +130,7 @@ def _grader(config: Config, *, judge: bool = True, custom: bool = True) -> str |
     score = config.score
     if config.env.kind or config.agent.program or score.grader:
         return OWN
-    if judge and score.judge and score.judge_answers != "never":
+    if judge and score.judges_answers:
         return "the judge"
     return "score.custom" if custom and score.custom else None
 
@@ -140,7 +140,7 @@ def _check_golds(source: Source, tasks: Sequence[Task], grader: str | None) -> I
     if without_gold == len(tasks) and not grader:
         raise UserError(
             f"{source}: no task has a gold answer; name that column `answers`, map it, or set "
-            "score.grader (with score.judge, all but tasks.dev can do without)"
+            "score.grader (all but tasks.dev can do with a score.judge stronger than flan-t5)"
         )
     if without_gold and grader != OWN:
         fate = f"{grader} will grade" if grader else "will go unscored"

@@ -5,7 +5,6 @@ from typing import Any
 
 from plangrad.config import Config
 from plangrad.config.base import is_built_in
-from plangrad.config.score import DEFAULT_RERANKER
 from plangrad.config.sources import PART_OF_TRAINING_LOGS, PART_OF_TRAINING_TASKS
 from plangrad.errors import UserError
 from plangrad.manifest import read_manifest
@@ -19,8 +18,8 @@ def dependent_defaults(config: Config) -> dict[str, Any]:
         defaults["tools.enabled"] = []
     if has_own_tools and "judge" not in config.score.model_fields_set:
         defaults["score.judge"] = None  # Its questions are about looking things up.
-    elif config.score.takes_default_reranker:
-        defaults["score.reranker"] = DEFAULT_RERANKER
+    else:
+        defaults |= {f"score.{key}": value for key, value in config.score.judge_defaults.items()}
     gives_raw_logprobs = config.agent.server and config.agent.server_logprobs == "raw"
     if gives_raw_logprobs and "temperature" not in config.collect.model_fields_set:
         defaults["collect.temperature"] = 1.0  # At any other, they are not what was sampled from.

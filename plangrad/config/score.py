@@ -19,6 +19,8 @@ from plangrad.config.base import (
 from plangrad.config.endpoint import ModelSource
 
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+STEP_ONLY_JUDGES = ("google/flan-t5-small", "google/flan-t5-base")
+"""They cannot tell a right answer with no gold, and training on their word makes planners worse."""
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
@@ -56,7 +58,7 @@ class ScoreConfig(Section):
     custom_weight: Positive = 1.0
     """What that value is multiplied by."""
     judge_answers: Literal["never", "without_gold", "rejected_too"] = "without_gold"
-    """The judge grades answers to tasks with no gold, and can review those the rules reject."""
+    """Which answers the judge grades. For flan-t5-small and -base, the default is `never`."""
     answer_threshold: Fraction = 0.15
     """The probability from which it overrules the rules. The default suits the default judge."""
     step_rubric: Annotated[str, _fields("result", "query", "call"), Trait.TEXT] = (
@@ -87,9 +89,20 @@ class ScoreConfig(Section):
         return " and ".join(str(model) for model in (self.reranker, self.judge) if model)
 
     @property
-    def takes_default_reranker(self) -> bool:
-        """Whoever names a judge, or its question about a step, wants it to rate the steps."""
-        return self.model_fields_set.isdisjoint(("judge", "reranker", "step_rubric"))
+    def judges_answers(self) -> bool:
+        return bool(self.judge) and self.judge_answers != "never"
+
+    @property
+    def judge_defaults(self) -> dict[str, str]:
+        """Values for the keys that were not set, and whose defaults depend on the judge."""
+        named, defaults = self.model_fields_set, {}
+        # Whoever names a judge, or its question about a step, wants it to rate the steps.
+        if named.isdisjoint(("judge", "reranker", "step_rubric")):
+            defaults["reranker"] = DEFAULT_RERANKER
+        asks_for_answers = not named.isdisjoint(("judge_answers", "no_gold_rubric"))
+        if self.judge in STEP_ONLY_JUDGES and not (asks_for_answers or self.grader):
+            defaults["judge_answers"] = "never"
+        return defaults
 
 
 WEIGHTS = keys("score", "outcome step_quality efficiency overrun escalation custom_weight")

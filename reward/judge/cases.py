@@ -1,14 +1,15 @@
 """What the judge is asked, and how text that it must not obey is put before it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
 from plangrad.config.score import PLACEHOLDER, ScoreConfig
-from plangrad.records import Step
+from plangrad.records import Step, ToolCall
 
 MAX_FIELD_CHARS = 600
+MAX_CALL_CHARS = 60
 MAX_RETRIEVED_CHARS = 3000
 """More than a reranker takes, so that a long page is not tokenised for nothing."""
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?]) ")
@@ -105,9 +106,24 @@ class NoGoldCase(Case):
 
 
 def results_of(steps: Sequence[Step]) -> str:
-    """The latest results, which share the room of one field."""
-    outputs = [call.result.output for step in steps for call in step.calls if call.result.output]
-    latest = list(dict.fromkeys(outputs))[-4:]
-    if sum(len(output) + 1 for output in latest) > MAX_FIELD_CHARS:
-        latest = [output[: MAX_FIELD_CHARS // len(latest) - 1] for output in latest]
+    return _latest(call.result.output for call in _fruitful_calls(steps))
+
+
+def evidence_of(steps: Sequence[Step]) -> str:
+    """Each result with its call: a bare 37.5 does not say whether the right sum was done."""
+    return _latest(
+        f"{call.tool}({call.input[:MAX_CALL_CHARS]}) gave: {call.result.output}"
+        for call in _fruitful_calls(steps)
+    )
+
+
+def _fruitful_calls(steps: Sequence[Step]) -> list[ToolCall]:
+    return [call for step in steps for call in step.calls if call.result.output]
+
+
+def _latest(texts: Iterable[str]) -> str:
+    """The last four, which share the room of one field."""
+    latest = list(dict.fromkeys(texts))[-4:]
+    if sum(len(text) + 1 for text in latest) > MAX_FIELD_CHARS:
+        latest = [text[: MAX_FIELD_CHARS // len(latest) - 1] for text in latest]
     return " ".join(latest)

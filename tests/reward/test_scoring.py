@@ -76,7 +76,7 @@ def test_the_judge_grades_a_task_with_no_gold_from_its_results():
     item, judge = episode(call("6*7", "forty-two"), answers=()), Scripted(0.7)
     (found,) = score_episodes([item], judge, ScoreConfig())
     assert (found.correct, found.graded_by, found.outcome) == (True, "judge", 1)
-    assert "Evidence: forty-two\nProposed answer: 42" in judge.asked[-1]
+    assert "Evidence: calculator(6*7) gave: forty-two\nProposed answer: 42" in judge.asked[-1]
     assert score(item, rating=0.2).correct is False
     assert score(item, rating=None).status == "unscored"
     assert score(episode(answer="", ending="escalated", answers=())).correct is False

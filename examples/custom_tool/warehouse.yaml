@@ -1,8 +1,8 @@
-rounds: 3
-tools: {enabled: [], functions: [warehouse:stock]}
+model: {dtype: fastest}
+tools: {enabled: [], functions: [warehouse:stock, warehouse:price]}
 tasks: {train: tasks.csv}
 agent: {max_turns: 2, max_new_tokens: 32}
 warmstart: {demonstrations: demonstrations.jsonl, epochs: 4}
+collect: {tasks: 64, temperature: 1}
 score: {judge: null}
 train: {batch_size: 2}
-eval: {suite: tasks.csv, heldout: null}

@@ -200,7 +200,7 @@ def test_the_docs_define_every_metric(cli, finished_run, tmp_path, algorithm):
         cli("train", f"train.episodes=[{finished_run}]", *overrides)
         out = tmp_path / "run"
     defined = set()
-    for part in (ROOT / "docs/metrics.md").read_text().split("\n### ")[1:]:
+    for part in (ROOT / "docs/formats.md").read_text().split("\n### ")[1:]:
         heading, *rows = part.split("\n## ")[0].splitlines()
         names = [n for row in rows if row[:1] == "|" for n in CODE.findall(row.split("|")[1])]
         defined |= {section + name for section in CODE.findall(heading) for name in names}

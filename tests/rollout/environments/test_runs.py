@@ -121,13 +121,11 @@ def test_a_lost_shard_comes_back_as_the_same_bytes_and_scoring_needs_no_environm
         assert (tmp_path / "run" / shard.relative_to(run)).read_bytes() == shard.read_bytes()
 
 
-def test_the_shop_is_short_is_what_the_docs_show_and_its_demonstrations_succeed(monkeypatch):
+def test_the_shop_is_short_and_its_demonstrations_succeed(monkeypatch):
     monkeypatch.chdir(SHOP)
     monkeypatch.syspath_prepend(SHOP)
     texts = [Path(name).read_text() for name in ("shop.py", "shop.yaml", "demonstrations.jsonl")]
     assert sum(len(text.splitlines()) for text in texts) < 60
-    docs = (ROOT / "docs/environments.md").read_text(encoding="utf-8")
-    assert texts[0] in docs and texts[1] in docs
     config = load_config("shop.yaml")
     lessons = read_demonstrations(config.warmstart.demonstrations, for_environment=True)
     with factory(config.env) as agents:

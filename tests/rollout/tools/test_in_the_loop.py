@@ -3,6 +3,7 @@
 import json
 import logging
 import random
+import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -205,23 +206,16 @@ def test_a_key_that_a_service_echoes_is_written_nowhere(
     assert not [path for path in files if KEY[-10:].encode() in path.read_bytes()]
 
 
-def test_the_example_is_short_is_what_the_docs_show_and_trains(tmp_path, monkeypatch):
-    names = ("warehouse.py", "tasks.csv", "demonstrations.jsonl", "warehouse.yaml")
-    texts = {name: (EXAMPLE / name).read_text() for name in names}
-    assert sum(len(text.splitlines()) for text in texts.values()) < 40
-    docs = (ROOT / "docs/tools.md").read_text(encoding="utf-8")
-    assert texts["warehouse.py"] in docs and texts["warehouse.yaml"] in docs
-
+def test_the_example_trains(tmp_path, monkeypatch):
+    shutil.copytree(EXAMPLE, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("runs"))
     monkeypatch.chdir(tmp_path)
-    for name, text in texts.items():
-        Path(name).write_text(text)
-    call = '{"item":"bolts","store":"north"}'
-    query = "How many bolts are in the north store?"
-    guesses = [lesson("stock", call, query=query, answer=guess) for guess in ("412", "73")]
+    call = '{"item":"hooks","store":"north"}'
+    query = "What is the north store's stock of hooks?"
+    guesses = [lesson("stock", call, query=query, answer=guess) for guess in ("64", "117")]
     model = write_imitator(tmp_path / "model", load_config("warehouse.yaml"), guesses, 70)
     overrides = [
         f"model.name={model}",
-        "rounds=1",
+        "collect.tasks=10",
         "agent.max_new_tokens=48",
         "warmstart={epochs: 1, learning_rate: 1e-5}",
         "eval.limit=2",

@@ -1,4 +1,4 @@
-"""Trains other algorithms on a finished maze run's episodes, and prints docs/benchmarks.md's table.
+"""Trains other algorithms on a finished maze run's episodes, and prints their scores.
 
     python scripts/maze_baselines.py runs/maze
 

@@ -1,4 +1,4 @@
-"""Prints the error rates that docs/compare.md states: python scripts/simulate_gate.py"""
+"""Prints the error rates of `compare --gate`: python scripts/simulate_gate.py"""
 
 from functools import cache
 from typing import Any, NamedTuple

@@ -1,0 +1,1 @@
+"""What `scripts/results` runs: the parts that each make one measured table of the manual."""

@@ -6,6 +6,7 @@ beside it in the same folder, each with OMP_NUM_THREADS=1.
 
 import argparse
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -54,9 +55,10 @@ def make_all(names: Sequence[str], folder: Path, checkout: Path, data: Path | No
         work = Workspace(folder.resolve(), checkout, commit, (data or folder).resolve())
         try:
             block = f"{make(name, work)}\n\n{pages.caption(name, commit, work.machines)}"
-        except UserError as error:
+        except Exception as error:
             failed.append(name)
-            print(f"{name}: {error}", file=sys.stderr)
+            cause = error if isinstance(error, UserError) else traceback.format_exc()
+            print(f"{name}: {cause}", file=sys.stderr)
             continue
         with work.lock("pages"):
             pages.write_block(checkout, name, block)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from plangrad.errors import UserError
 from plangrad.eval.comparison import Contender, compare
+from plangrad.eval.diagnosis.evidence import Evidence
 from plangrad.eval.runs import Run
 from plangrad.eval.summary import Evaluation
 from plangrad.eval.table import difference_cell, markdown_table
@@ -108,6 +109,19 @@ def arms(work: Workspace, settings: Arms, stages: Sequence[str] = ("train",)) ->
         costs.append(f"{minutes(run)['train']:.1f}")
     rows = standings(finals, {WARM: evaluation(first, "warmstart"), "GRPO": evaluation(first)})
     return markdown_table([[*row, cost] for row, cost in zip(rows, costs, strict=True)])
+
+
+def extra_episodes(work: Workspace) -> str:
+    extra = f"collect.extra_episodes={3 * _first(work).config['collect']['group_size']}"
+    table = arms(work, {"extra episodes": [extra]}, ("collect", "score", "train"))
+    rows = [["collection", "episodes", "tasks never solved", "processor minutes to collect"]]
+    for name, out in (("the quickstart's", FIRST), (f"`{extra}`", "extra-episodes")):
+        run = Run(work.folder / out)
+        tasks = Evidence(run).tasks
+        episodes = sum(len(task.episodes) for task in tasks)
+        unsolved = f"{sum(not task.right for task in tasks)} of {len(tasks)}"
+        rows.append([name, f"{episodes:,}", unsolved, f"{minutes(run)['collect']:.1f}"])
+    return f"{markdown_table(rows)}\n\n{table}"
 
 
 def no_judge(work: Workspace) -> str:

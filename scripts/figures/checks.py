@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from plangrad.eval.table import markdown_table
 from plangrad.files import write_json
@@ -16,6 +17,7 @@ LOGS = {
     "Reflexion": "reflexion_react_logs/100_questions_5_trials.txt",
 }
 LONG_EPISODES = 4
+FEW_LAYERS = "--layers=2"
 
 
 def printed(work: Workspace, command: str) -> str:
@@ -86,20 +88,48 @@ def long_tokens(work: Workspace) -> str:
     return printed(work, f"scripts.benchmarking.counting {folder}")
 
 
+def _time_logs(work: Workspace, name: str, episodes: list[Any], *options: str) -> str:
+    log = work.folder / f"{name}.json"
+    write_json(log, episodes[:LONG_EPISODES])
+    return as_markdown(
+        work.module("scripts.benchmarking.long_logs", _imported(work, log), *options)
+    )
+
+
+def _tau_bench(work: Workspace) -> list[Any]:
+    return list(json.loads((work.data / LOGS["τ-bench"]).read_bytes()))
+
+
 def long_logs(work: Workspace) -> str:
-    log = work.folder / "long-logs.json"
-    write_json(log, json.loads((work.data / LOGS["τ-bench"]).read_bytes())[:LONG_EPISODES])
-    return printed(work, f"scripts.benchmarking.long_logs {_imported(work, log)}")
+    return _time_logs(work, "first-logs", _tau_bench(work), FEW_LAYERS)
+
+
+def long_logs_whole(work: Workspace) -> str:
+    by_length = sorted(_tau_bench(work), key=lambda episode: len(json.dumps(episode["traj"])))
+    return _time_logs(work, "shortest-logs", by_length)
+
+
+def _benchmark(work: Workspace, *options: str) -> Any:
+    return json.loads(work.module("scripts.benchmarking", "--json", "--repeats=1", *options))
+
+
+def _timing(figures: dict[str, Any]) -> list[str]:
+    seconds = (f"{figures[side]:.1f}" for side in ("seconds", "peer_seconds"))
+    return [*seconds, f"{figures['speedup']:.1f}×"]
+
+
+def speed_long(work: Workspace) -> str:
+    found = _benchmark(work, FEW_LAYERS, "--workloads", "planner", "long")
+    rows = [[f"`{name}`", *_timing(figures)] for name, figures in found.items()]
+    return markdown_table([["workload", "ours (s)", "TRL (s)", "ratio"], *rows])
 
 
 def speed(work: Workspace, workload: str) -> str:
-    command = "scripts.benchmarking", "--json", "--repeats=1", f"--workloads={workload}"
-    found = json.loads(work.module(*command))[workload]
+    found = _benchmark(work, f"--workloads={workload}")[workload]
     rows = [["phase", "ours (s)", "TRL (s)", "ratio", "share of the floor"]]
     phases = found["phases"] | {"whole, with a first update": found["with_first_update"]}
     for name, phase in phases.items():
-        seconds = (f"{phase[side]:.1f}" for side in ("seconds", "peer_seconds"))
-        rows.append([name, *seconds, f"{phase['speedup']:.1f}×", f"{phase['floor_share']:.0%}"])
+        rows.append([name, *_timing(phase), f"{phase['floor_share']:.0%}"])
     memory = f"{found['peak_mb']:,.0f} MB against {found['peer_peak_mb']:,.0f} MB"
     note = f"Peak memory is {memory} ({found['peer']}), at {found['gflops']:.0f} GFLOP/s."
     return f"{markdown_table(rows)}\n\n{note}"

@@ -27,7 +27,7 @@ def _public_set(recipe: str, data: str, minutes: float) -> Part:
 
 
 RACE = "scripts.serve_load race quickstart --peer plain-bfloat16 batching-bfloat16"
-WORKLOADS = {"planner": 12, "multiturn": 20, "unshared": 8, "long": 120}
+WORKLOADS = {"planner": 12, "multiturn": 20, "unshared": 8}
 GAMES = {"arithmetic": 8, "sorting": 20, "twc": 11, "mapreader": 22}
 
 PARTS = {
@@ -40,11 +40,14 @@ PARTS = {
         f"speed-{name}": Part(partial(checks.speed, workload=name), minutes)
         for name, minutes in WORKLOADS.items()
     },
-    "long-logs": Part(checks.long_logs, 40, data=(LOGS["τ-bench"],)),
+    "speed-long": Part(checks.speed_long, 20),
+    "long-logs": Part(checks.long_logs, 5, data=(LOGS["τ-bench"],)),
+    "long-logs-whole": Part(checks.long_logs_whole, 15, data=(LOGS["τ-bench"],)),
     "algorithms": Part(partial(almanac.arms, settings=almanac.ALGORITHMS), 16, "quickstart"),
     "more-algorithms": Part(
         partial(almanac.arms, settings=almanac.MORE_ALGORITHMS), 18, "quickstart"
     ),
+    "extra-episodes": Part(almanac.extra_episodes, 13, "quickstart"),
     "no-golds": Part(almanac.no_golds, 9, "quickstart"),
     "maze": Part(recipes.maze, 6),
     "maze-baselines": Part(recipes.maze_baselines, 13, "maze"),

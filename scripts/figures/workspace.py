@@ -22,6 +22,8 @@ ROOT = Path(__file__).resolve().parents[2]
 PRODUCT = ("plangrad", "configs", "eval", "pipelines", "reward", "rollout", "train")
 STAMP = "commit.json"
 FORMAT_VERSION = 1
+WANDB_NOTICE = re.compile(r"^\[INFO\] .*\n", re.MULTILINE)
+"""With W&B offline, transformers prints such a line among a command's results."""
 
 
 class Machine(NamedTuple):
@@ -101,7 +103,7 @@ class Workspace:
         stored = json.loads(record.read_bytes())
         self.machines.add(Machine(*stored["machine"]))
         self.seconds.append(stored["seconds"])
-        return str(stored["output"])
+        return WANDB_NOTICE.sub("", stored["output"])
 
     def _execute(self, line: list[str], inside: Path, record: Path) -> dict[str, Any]:
         _check_product(self.folder, self.checkout, self.commit)

@@ -1,4 +1,4 @@
-# Learns on two CPU cores with no key. The values were tuned on the dev split: see docs/results.md.
+# Learns on two CPU cores with no key. The values were tuned on dev tasks.
 shard_tasks: 200
 model:
   dtype: fastest
@@ -10,9 +10,9 @@ agent:
   concurrency: 512
 warmstart:
   demonstrations: almanac:demonstrations
-  epochs: 6
+  epochs: 6  # Fewer or larger updates leave a much weaker start, and RL does not make up for it.
 collect:
-  tasks: 288
+  tasks: 320
   # Equal samples cost nothing in the tree, so a large group is cheap exploration.
   group_size: 12
   stop_at_error: true

@@ -84,7 +84,7 @@ class Dealer:
 
     def split(self, name: str, pool: Pool, rounds: list[Style]) -> list[Item]:
         """Each round has one task of every family, so that any slice of the file is balanced."""
-        styles: tuple[Style, ...] = ("", "casual" if pool == "train" else "dev")
+        styles: tuple[Style, ...] = ("", "casual" if "casual" in rounds else "dev")
         streams = {
             (family, style): self._templates(kinds, style)
             for family, kinds in FAMILIES.items()
@@ -150,15 +150,23 @@ def build() -> Pack:
         "suite": dealer.suite(),
         "heldout": dealer.split("heldout", "test", [""] * 25),
         "dev": dealer.split("dev", "dev", ["", "dev"] * 6),
+        "train": dealer.split("train", "train", [""] * 150),
         "demonstrations": dealer.demonstrations(),
         "dev-free": [
             dealer.draw(f"free-{index:04}", f"{kind}.free", "dev", "unseen")
             for index, kind in enumerate(free.WORDINGS)
         ],
     }
-    training = dealer.split("train", "train", ["casual" if n % 4 == 2 else "" for n in range(150)])
-    splits["train"] = [dealer.retyped(item) for item in training]
+    casual = [dealer.retyped(item) for item in dealer.split("casual", "train", ["casual"] * 37)]
+    splits["train"] = _every_fifth_round(casual, among=splits["train"])
     return Pack(almanac.pages, splits)
+
+
+def _every_fifth_round(items: list[Item], among: list[Item]) -> list[Item]:
+    size, mixed = len(FAMILIES), []
+    for start in range(0, len(among), 4 * size):
+        mixed += among[start : start + 4 * size] + items[start // 4 : start // 4 + size]
+    return mixed
 
 
 def render(pack: Pack) -> dict[str, str]:

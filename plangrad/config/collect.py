@@ -25,7 +25,7 @@ class CollectConfig(Section):
     group_size: Count = 8
     """Episodes for each task."""
     extra_episodes: Annotated[int, Field(ge=0)] = 0
-    """Further episodes for each task on which all of those were wrong."""
+    """Further episodes for each task on which all were wrong. They run their prompts again."""
     stop_at_error: bool = False
     """End an episode at its first failed call or unreadable reply. Evaluation always goes on."""
     temperature: Positive = 0.75

@@ -1,7 +1,7 @@
 """The judge, and the weights of the reward."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -60,7 +60,7 @@ class ScoreConfig(Section):
     judge_answers: Literal["never", "without_gold", "rejected_too"] = "without_gold"
     """Which answers the judge grades. For flan-t5-small and -base, the default is `never`."""
     answer_threshold: Fraction = 0.15
-    """The probability from which it overrules the rules. The default suits the default judge."""
+    """The probability from which it overrules the rules. The default suits flan-t5, on NQ301."""
     step_rubric: Annotated[str, _fields("result", "query", "call"), Trait.TEXT] = (
         "Question: {query}\nTool call: {call}\nResult: {result}\n"
         "Does the result help to answer the question? Answer yes or no."
@@ -93,7 +93,7 @@ class ScoreConfig(Section):
         return bool(self.judge) and self.judge_answers != "never"
 
     @property
-    def judge_defaults(self) -> dict[str, str]:
+    def judge_defaults(self) -> dict[str, Any]:
         """Values for the keys that were not set, and whose defaults depend on the judge."""
         named, defaults = self.model_fields_set, {}
         # Whoever names a judge, or its question about a step, wants it to rate the steps.

@@ -49,7 +49,7 @@ class TrainConfig(Section):
     clip_high: Positive | None = 4.0
     """And above at 1 + this, so that a rare success can become the rule; null is `clip`."""
     taper: bool = True
-    """Learn good actions by their log-prob, so that one that has become rare can come back."""
+    """Learn good actions by their log-prob, so that many updates do not let rare ones die out."""
     kl: Weight = 0.01
     """Weight of the KL term to the reference."""
     reference: Literal["start", "round"] = "start"

@@ -13,7 +13,7 @@ from plangrad.lm.model import choose_dtype, load_chat, loading
 from plangrad.lm.runtime import set_up_libraries
 
 TEMPERATURE = 4.0
-"""Rerankers' logits are far too sure. This was the best calibrated on MuSiQue: docs/results.md."""
+"""Rerankers' logits are far too sure. Of 1, 2, 3, 4 and 6, this calibrated best on MuSiQue."""
 MOST_TOKENS = 512
 BATCH_TOKENS = 2048
 

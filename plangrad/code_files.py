@@ -1,7 +1,6 @@
 """The files of a user's code: some modules, and all the user's modules that they import."""
 
 import ast
-import site
 import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -10,7 +9,8 @@ from pathlib import Path
 
 from plangrad.files import digest, file_digest
 
-INSTALLED = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+LIBRARY_FOLDERS = frozenset({"site-packages", "dist-packages"})
 
 
 def files_identity(modules: Iterable[str]) -> str | None:
@@ -29,7 +29,8 @@ def files_identity(modules: Iterable[str]) -> str | None:
 
 
 def is_installed(path: Path) -> bool:
-    return any(path.is_relative_to(root) for root in INSTALLED)
+    """By the folder's name, since another environment's libraries can be on the path too."""
+    return path.is_relative_to(STANDARD_LIBRARY) or not LIBRARY_FOLDERS.isdisjoint(path.parts)
 
 
 def _source_files(name: str, *, trusted: bool) -> Iterator[tuple[str, Path]]:

@@ -19,6 +19,7 @@ CHECKS = (
     training.dropped_steps,
     training.early_stop,
     training.poor_critic,
+    results.fallen_families,
     results.unclear_gain,
     results.unclear_estimate,
 )

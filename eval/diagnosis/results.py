@@ -1,15 +1,16 @@
-"""An evaluation that shows no gain, or is too small to show one."""
+"""An evaluation that shows a loss or no gain, or is too small to show one."""
 
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from plangrad.eval.comparison import verdict
+from plangrad.eval.comparison import Contender, compare, verdict
 from plangrad.eval.diagnosis.evidence import Evidence, examples_of
-from plangrad.eval.diagnosis.finding import Example, Finding, first_few
+from plangrad.eval.diagnosis.finding import Example, Finding, first_few, listed
 from plangrad.eval.estimate_table import described
 from plangrad.eval.outlines import Outline, Place, evaluation_name, outlines
 from plangrad.eval.runs import Run
+from plangrad.eval.summary import evaluate_folder
 from plangrad.eval.table import difference_cell, unit_of
 
 # An interval of 95% shows a true gain four times in five once the gain is this many margins wide.
@@ -19,15 +20,43 @@ SMALLEST_GAIN = 0.05
 NEAR_THE_TOP = 0.95
 
 
-def unclear_gain(evidence: Evidence) -> Iterator[Finding]:
-    """Of the final checkpoint over the one that RL began from, on the larger set."""
-    run, summary = evidence.run, evidence.summary
+def _comparison(evidence: Evidence) -> tuple[str, str] | None:
+    """The checkpoint that RL began from, and the largest set that has both it and the final one."""
+    summary, evaluations = evidence.summary, evidence.run.evaluations
     start = "warmstart" if "warmstart" in summary else "base"
     by_set = summary.get("differences", {}).get(f"final - {start}", {})
-    sets = [split for split in by_set if {start, "final"} <= run.evaluations.get(split, {}).keys()]
-    if not sets:
+    sets = [split for split in by_set if {start, "final"} <= evaluations.get(split, {}).keys()]
+    return (start, max(sets, key=lambda split: summary["final"][split]["total"])) if sets else None
+
+
+def fallen_families(evidence: Evidence) -> Iterator[Finding]:
+    """A gain in some families can hide the loss of another."""
+    if not (found := _comparison(evidence)):
         return
-    split = max(sets, key=lambda split: summary["final"][split]["total"])
+    start, split = found
+    outputs = evidence.run.evaluations[split]
+    sides = [Contender(name, [evaluate_folder(outputs[name].folder)]) for name in (start, "final")]
+    if not all(side.seeds[0].graded for side in sides):
+        return
+    (change,) = compare(sides)["comparisons"]
+    if not (fallen := change["regressed"]) or change["verdict"] == "worse":
+        return
+    figures = {name: change["by_family"][name] for name in fallen}
+    yield Finding(
+        "worse",
+        f"Training made {listed(fallen)} worse on {split}.",
+        [f"{name}: {part['won']} won and {part['lost']} lost." for name, part in figures.items()],
+        f"Set {evidence.slower}, or raise `train.batch_size`.",
+        _changed(evidence.run, split, start),
+        len(fallen) / len(change["by_family"]),
+    )
+
+
+def unclear_gain(evidence: Evidence) -> Iterator[Finding]:
+    if not (found := _comparison(evidence)):
+        return
+    run, summary, (start, split) = evidence.run, evidence.summary, found
+    by_set = summary["differences"][f"final - {start}"]
     change, before = by_set[split].get("score", by_set[split]), summary[start][split]
     is_score = change.get("measure") == "score"
     if verdict(change) == "better":

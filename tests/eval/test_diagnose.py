@@ -14,7 +14,7 @@ from plangrad.eval.diagnosis.text import HEALTHY
 from plangrad.eval.runs import Run
 from plangrad.records import Episode, Sample, Step
 from plangrad.store import read_all
-from tests.episodes import call, facts
+from tests.episodes import call, episode, facts
 from tests.stored import answers, attempts, healthy, walk, write_run
 
 GAIN = {"warmstart": answers(100, 200), "final": answers(140, 200)}
@@ -129,6 +129,22 @@ def test_it_names_a_result_that_shows_no_gain(before, after, total, kind, tmp_pa
     run = write_run(tmp_path, healthy(), base=answers(before, total), final=answers(after, total))
     assert kinds(run) == [kind]
     assert f"q{min(before, after)} (final on" in check_advice(plangrad, plangrad("diagnose", run))
+
+
+def test_it_names_a_family_that_fell_while_the_whole_gained(tmp_path, plangrad):
+    def results(**right):
+        return [
+            episode(answer="42" if n < count else "7", name=f"{name}{n}", family=name)
+            for name, count in right.items()
+            for n in range(60)
+        ]
+
+    before, after = results(price=0, stock=50), results(price=60, stock=30)
+    run = write_run(tmp_path, healthy(), base=before, final=after)
+    assert kinds(run) == ["worse"]
+    printed = plangrad("diagnose", run)
+    assert "made stock worse" in printed
+    assert "stock30 (final on" in check_advice(plangrad, printed)
 
 
 @pytest.mark.parametrize(

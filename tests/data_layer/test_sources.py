@@ -265,9 +265,10 @@ def test_tasks_without_gold_need_a_judge(tmp_path):
         config = load_config(None, [f"tasks.train={train}", f"eval.suite={suite}", *overrides])
         return "\n".join(check_inputs(config, plan(config)))
 
-    assert "no gold answer for 2 tasks" in warnings()
-    with pytest.raises(UserError, match="no task has a gold answer"):
-        warnings("score.judge=null")
+    assert "no gold answer for 2 tasks" in warnings("score.judge_answers=without_gold")
+    for no_grader in ([], ["score.judge=null"]):
+        with pytest.raises(UserError, match="no task has a gold answer"):
+            warnings(*no_grader)
 
 
 def test_a_folder_of_pages_is_cut_at_headings_and_sentences(tmp_path, monkeypatch):

@@ -179,7 +179,9 @@ def test_bad_arguments_get_one_line(server, finished_run, tmp_path, capsys, monk
         assert "in use" in complaint(finished_run, "--port", taken.getsockname()[1])
 
 
-def test_concurrent_conversations_are_logged_apart_and_outlive_a_kill(server, cli, tmp_path):
+def test_concurrent_conversations_are_logged_apart_and_outlive_a_kill(
+    server, finished_run, cli, tmp_path
+):
     """It comes last, since it kills the server."""
     using = client(server.url)
 
@@ -210,3 +212,11 @@ def test_concurrent_conversations_are_logged_apart_and_outlive_a_kill(server, cl
     said = cli("score", *settings) + cli("train", *settings)
     assert "tokenised again" not in said
     assert facts(tmp_path / "run/round-1/train")["updates"] > 0
+
+    sets = f"eval.heldout={server.log}", "eval.suite=null", f"eval.checkpoint={finished_run}"
+    cli("eval", *sets, "eval.samples=2", "eval.temperature=1", out="estimate")
+    found = json.loads((tmp_path / "estimate/summary.json").read_text())["estimates"]
+    (served,) = found["planners"]
+    # The planner that was served has weights of one, so its estimate is what was logged.
+    weighted = served["by_method"]["importance"]
+    assert (found["episodes"], weighted["coverage"]) == (17, pytest.approx(1, abs=1e-2))

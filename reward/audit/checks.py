@@ -80,13 +80,13 @@ def chance_warning(judge: JudgeAudit | None) -> Iterator[str]:
     surest = min(measured, key=lambda x: x.high - x.low, default=None)
     if judge and surest and surest.low <= CHANCE:
         yield (
-            f"the judge {judge.name} cannot be told from chance: AUROC {surest} "
+            f"the judge {judge.name} may be little better than chance: AUROC {surest} "
             f"on {surest.count} steps; try another score.judge, or null"
         )
     if judge and judge.swapped_others and (others := judge.swapped_others.judge).low <= CHANCE:
         yield (
-            f"on steps that retrieve nothing, the judge cannot be told from chance: AUROC {others} "
-            f"on {others.count} steps; try another score.judge"
+            f"on steps that retrieve nothing, the judge may be little better than chance: "
+            f"AUROC {others} on {others.count} steps; try another score.judge"
         )
 
 

@@ -73,7 +73,7 @@ def test_a_sound_judge_and_the_default_weights_pass():
 @pytest.mark.parametrize("seed", range(5))
 def test_a_judge_that_answers_at_random_is_flagged(seed):
     (warning,) = audited(lambda prompt: random.Random(f"{seed}{prompt}").random(), QUICK).warnings
-    assert "cannot be told from chance" in warning
+    assert "may be little better than chance" in warning
 
 
 def test_a_judge_that_likes_long_text_is_found_out():

@@ -17,6 +17,7 @@ from filelock import FileLock
 from plangrad.errors import UserError
 from plangrad.eval.runs import Run
 from plangrad.files import digest, write_json
+from plangrad.lm.linear import has_bfloat16
 
 ROOT = Path(__file__).resolve().parents[2]
 PRODUCT = ("plangrad", "configs", "eval", "pipelines", "reward", "rollout", "train")
@@ -36,7 +37,9 @@ def this_machine() -> Machine:
     info, cores = Path("/proc/cpuinfo"), os.cpu_count() or 1
     named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
     threads = int(os.environ.get("OMP_NUM_THREADS", cores))
-    return Machine(named[1].strip() if named else platform.machine(), cores, threads)
+    name = named[1].strip() if named else platform.machine()
+    # A cloud gives CPUs of several generations one name, and `model.dtype=fastest` differs by them.
+    return Machine(f"{name} {'with' if has_bfloat16() else 'without'} bfloat16", cores, threads)
 
 
 def _git(checkout: Path, *arguments: str) -> subprocess.CompletedProcess[str]:

@@ -19,12 +19,15 @@ from tests.serving.harness import CALCULATOR, ask, client, command
 both_ways = pytest.mark.parametrize("streamed", [False, True])
 
 
-@pytest.fixture(scope="module")
-def server(finished_run, tmp_path_factory):
+def logging_server(finished_run, tmp_path_factory):
     log = tmp_path_factory.mktemp("served") / "log"
     with command(finished_run, "--log", log) as process:
         process.log = log
         yield process
+
+
+server = pytest.fixture(logging_server, scope="module", name="server")
+own_server = pytest.fixture(logging_server, name="own_server")
 
 
 def calculator(expression: str) -> str:
@@ -180,9 +183,9 @@ def test_bad_arguments_get_one_line(server, finished_run, tmp_path, capsys, monk
 
 
 def test_concurrent_conversations_are_logged_apart_and_outlive_a_kill(
-    server, finished_run, cli, tmp_path
+    own_server, finished_run, cli, tmp_path
 ):
-    """It comes last, since it kills the server."""
+    server = own_server  # It is killed, and its log must hold no other test's episodes.
     using = client(server.url)
 
     def converse(number):
@@ -202,7 +205,7 @@ def test_concurrent_conversations_are_logged_apart_and_outlive_a_kill(
     server.wait()
 
     (folder,) = episode_folders(server.log)
-    logged = {e.id: e for e in read_all(folder, Episode) if e.logged_outcome is not None}
+    logged = {e.id: e for e in read_all(folder, Episode)}
     assert {key: (e.query, e.answer) for key, e in logged.items()} == told
     assert len(told) == 17
     for episode in logged.values():
